@@ -12,21 +12,30 @@ static inline uint32_t static_share(const Node *sw, unsigned class) {
     return sw->config.reserved >> class & 1 ? sw->config.static_bytes : 0;
 }
 
-static inline bool pool_take(Node *sw, Account *account, uint32_t share, uint32_t size, uint64_t alpha) {
-    uint32_t pooled = above(account->bytes + size, share), more = pooled - above(account->bytes, share);
-    if (pooled > (sw->pool_free * alpha) >> 16 || more > sw->pool_free) return false;
-    account->bytes += size, sw->pool_free -= more;
+// What the last `size` of so many held bytes take from the pool.
+static inline uint32_t pooled_part(uint32_t held, uint32_t share, uint32_t size) {
+    return MIN(MAX(held, share) - share, size);
+}
+
+static inline bool pool_has_room(const Node *sw, uint32_t held, uint32_t share, uint32_t size, uint64_t alpha) {
+    uint32_t pooled = MAX(held + size, share) - share;
+    return LIKELY(pooled <= (sw->pool_free * alpha) >> 16 && MIN(pooled, size) <= sw->pool_free);
+}
+
+static inline bool pool_take(Node *sw, uint32_t *held, uint32_t share, uint32_t size, uint64_t alpha) {
+    if (!pool_has_room(sw, *held, share, size, alpha)) return false;
+    sw->pool_free -= pooled_part(*held += size, share, size);
     return true;
 }
 
-static inline void pool_give(Node *sw, Account *account, uint32_t share, uint32_t size) {
-    assert(account->bytes >= size);
-    sw->pool_free += above(account->bytes, share) - above(account->bytes - size, share);
-    account->bytes -= size;
+static inline void pool_give(Node *sw, uint32_t *held, uint32_t share, uint32_t size) {
+    assert(*held >= size);
+    sw->pool_free += pooled_part(*held, share, size);
+    *held -= size;
 }
 
 static COLD bool headroom_take(Engine *e, Node *sw, Port *from, unsigned class, uint32_t size) {
-    Account *account = &from->arrived[class];
+    Account *account = &from->queues[class].arrived;
     if (!(from->pausing >> class & 1)) pfc_ask(e, from, class, true);
     uint32_t own = from->link.headroom_bytes;
     uint32_t global = above(account->headroom + size, own) - above(account->headroom, own);
@@ -36,7 +45,7 @@ static COLD bool headroom_take(Engine *e, Node *sw, Port *from, unsigned class, 
 }
 
 static void resume_if_drained(Engine *e, Node *sw, Port *from, unsigned class) {
-    const Account *account = &from->arrived[class];
+    const Account *account = &from->queues[class].arrived;
     uint64_t pooled = above(account->bytes, static_share(sw, class));
     bool low = !pooled || pooled + sw->config.resume_bytes <= (sw->pool_free * sw->alpha) >> 16;
     if (low && !account->headroom) pfc_ask(e, from, class, false);
@@ -44,11 +53,11 @@ static void resume_if_drained(Engine *e, Node *sw, Port *from, unsigned class) {
 
 // Headroom empties first, so that it is whole again when the pause ends.
 static COLD void paused_give(Engine *e, Node *sw, Port *from, unsigned class, uint32_t size) {
-    Account *account = &from->arrived[class];
+    Account *account = &from->queues[class].arrived;
     uint32_t own = from->link.headroom_bytes, freed = MIN(size, account->headroom);
     sw->global_headroom_used -= above(account->headroom, own) - above(account->headroom - freed, own);
     account->headroom -= freed;
-    pool_give(sw, account, static_share(sw, class), size - freed);
+    pool_give(sw, &account->bytes, static_share(sw, class), size - freed);
     resume_if_drained(e, sw, from, class);
 }
 
@@ -73,24 +82,26 @@ static INLINED bool buffer_admit(Engine *e, Node *sw, Queue *queue, unsigned ind
     if (packet->kind & KIND_LOSSLESS) {
         Port *from = &e->ports[packet->port];
         unsigned class = packet->kind & KIND_CLASS;
+        uint32_t *held = &from->queues[class].arrived.bytes;
         if (gives_credits(from, class))
-            return pool_take(sw, &from->arrived[class], from->link.headroom_bytes, packet->length, sw->lossy_alpha);
-        return pool_take(sw, &from->arrived[class], static_share(sw, class), packet->length, sw->alpha) ||
+            return pool_take(sw, held, from->link.headroom_bytes, packet->length, sw->lossy_alpha);
+        return pool_take(sw, held, static_share(sw, class), packet->length, sw->alpha) ||
                headroom_take(e, sw, from, class, packet->length);
     }
     if (sw->config.queue_packets && queue->packets >= sw->config.queue_packets) return false;
-    return pool_take(sw, &queue->lossy, static_share(sw, index), packet->length, sw->lossy_alpha);
+    return pool_take(sw, &queue->lossy_bytes, static_share(sw, index), packet->length, sw->lossy_alpha);
 }
 
 static INLINED void buffer_release(Engine *e, Node *sw, Queue *queue, unsigned index, const Packet *packet) {
     if (!(packet->kind & KIND_LOSSLESS)) {
-        pool_give(sw, &queue->lossy, static_share(sw, index), packet->length);
+        pool_give(sw, &queue->lossy_bytes, static_share(sw, index), packet->length);
         return;
     }
     Port *from = &e->ports[packet->port];
     unsigned class = packet->kind & KIND_CLASS;
+    uint32_t *held = &from->queues[class].arrived.bytes;
     if (gives_credits(from, class))
-        pool_give(sw, &from->arrived[class], from->link.headroom_bytes, packet->length), credit_review(e, from, class);
+        pool_give(sw, held, from->link.headroom_bytes, packet->length), credit_review(e, from, class);
     else if (from->pausing >> class & 1) paused_give(e, sw, from, class, packet->length);
-    else pool_give(sw, &from->arrived[class], static_share(sw, class), packet->length);
+    else pool_give(sw, held, static_share(sw, class), packet->length);
 }

@@ -18,12 +18,12 @@ struct Credits {
 };
 
 static inline bool gives_credits(const Port *port, unsigned lane) {
-    return UNLIKELY(port->credits) && port->credits->gives >> lane & 1;
+    return UNLIKELY(!port->plain) && port->credits && port->credits->gives >> lane & 1;
 }
 
 // A frame that waits for its tail is counted in `headroom`.
 static uint32_t credit_limit(const Port *port, unsigned lane) {
-    const Account *held = &port->arrived[lane];
+    const Account *held = &port->queues[lane].arrived;
     return port->credits->received[lane] + port->link.headroom_bytes - held->bytes - held->headroom;
 }
 

@@ -40,13 +40,19 @@ static COLD void lose_in_flight(Engine *e, const Port *port, Packet *packet) {
     packet_free(e, packet);
 }
 
-static INLINED void arrive(Engine *e, Packet *packet) {
-    Port *port = &e->ports[packet->port];
+static APART void arrive_with_care(Engine *e, Port *port, Packet *packet) {
     if (!port->plain && !port->link.up) lose_in_flight(e, port, packet);
     else if (link_opcode(packet) == PFC_OPCODE && port->byte_time) pfc_receive(e, port, packet);  // it needs a rate
     else if (link_opcode(packet) == CREDIT_OPCODE && port->credits) credit_receive(e, port, packet);
     else if (port->node->is_switch) switch_receive(e, port, packet);
     else nic_receive(e, port, packet);
+}
+
+static INLINED void arrive(Engine *e, Packet *packet, bool at_host) {
+    Port *port = &e->ports[packet->port];
+    if (UNLIKELY(!port->plain || frame_type(packet) != ETHERTYPE_IPV4)) arrive_with_care(e, port, packet);
+    else if (at_host) nic_receive(e, port, packet);
+    else switch_receive(e, port, packet);
 }
 
 static COLD void dispatch_rare(Engine *e, EventKind kind, Packet *packet) {
@@ -69,8 +75,9 @@ void engine_run(Engine *e, uint64_t until_ps, uint64_t budget) {
         e->status.now_ps = event.time_ps;
         EventKind kind = event.what & 7;
         void *subject = (void *)(event.what - kind);
-        if (kind == EVENT_ARRIVAL) arrive(e, subject);
+        if (kind == EVENT_AT_SWITCH) arrive(e, subject, false);
         else if (kind == EVENT_PORT_FREE) port_serve(e, subject);
+        else if (kind == EVENT_AT_HOST) arrive(e, subject, true);
         else if (kind == EVENT_TIMER) timer_event(e, subject);
         else dispatch_rare(e, kind, subject);
         serve_kicked(e);

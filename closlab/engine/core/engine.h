@@ -40,7 +40,8 @@ enum {
 #define NO_PORT UINT32_MAX
 
 typedef enum EventKind {
-    EVENT_ARRIVAL,      // a packet has reached its `port`
+    EVENT_AT_SWITCH,    // a packet has reached its `port`
+    EVENT_AT_HOST,
     EVENT_PORT_FREE,    // a port has sent its frame and has more
     EVENT_TIMER,
     EVENT_RECIRCULATE,  // the next three are packets too
@@ -81,20 +82,27 @@ typedef struct Map {
     uint64_t mask, count;
 } Map;
 
-// Buffer held by one arrival port and class, or by one lossy queue. The first `static_bytes` are its own.
+// Buffer held by one arrival port and class. The first `static_bytes` are its own.
 typedef struct Account {
     uint32_t bytes;     // static share and pool
     uint32_t headroom;  // class headroom, then global headroom
 } Account;
 
+// A large fabric waits for memory more than for anything else. So a frame's usual work stays within the first
+// cache line of each Queue and Port that it meets.
 typedef struct Queue {
-    _Alignas(CACHE_LINE) Packet *first;  // a switch's usual work stays within this line
+    _Alignas(CACHE_LINE) Packet *first;
     Packet *last;
-    uint32_t bytes, packets;
-    Account lossy;
-    QueueCounters counters;
+    uint32_t bytes, packets, max_bytes;
+    uint32_t lossy_bytes;  // of the buffer
+    Account arrived;       // by this port, in the class of the same number
+    union {
+        uint64_t first_transmissions;  // on a switch
+        Flow *first_ready;             // on a NIC: the queue pairs that may send now
+    };
+    QueueCounters counters;  // but for `max_bytes`
+    Flow *last_ready;
     int64_t credit;
-    Flow *first_ready, *last_ready;  // on a NIC: the queue pairs that may send now
     uint64_t paused_since_ps, paused_until_ps;
     uint64_t stalled_since_ps;  // since when it has been paused without a break
 } Queue;
@@ -107,26 +115,24 @@ struct Port {
     Node *node;
     Port *next_kicked;
     uint32_t peer;
-    uint32_t bytes;
+    uint32_t bytes, max_bytes;
     uint16_t number;
     uint8_t backlog, paused;     // a bit a queue
     uint8_t pausing, pause_due;  // a bit a class: stopped by this port; to be named in its next PFC frame
-    uint8_t credit_due;          // a bit for each lane to tell the peer of
-    uint8_t turn;
-    uint8_t fenced;    // as in its switch's config
-    uint8_t dropping;  // a bit for each queue that the watchdog has given up
-    bool armed;    // it will be served without being asked again
-    bool plain;    // up, without loss, jitter, capture, socket, credits, cells or cut-through
-    bool to_host;
+    uint8_t dropping;            // a bit for each queue that the watchdog has given up
+    bool armed;                  // it will be served without being asked again
+    bool plain;                  // see `is_plain`
+    bool on_host, to_host;
     bool is_edge;  // a leaf's, toward a host or a server
-    bool cut;      // its peer takes a frame before its end
-    bool blocked;  // its socket is full
+    uint8_t credit_due;  // a bit for each lane to tell the peer of
+    uint8_t turn;
+    uint8_t fenced;  // as in its switch's config
+    bool cut;        // its peer takes a frame before its end
+    bool blocked;    // its socket is full
+    bool unframed;   // it may carry cells
     Credits *credits;
     Outlet *outlets;  // on a scheduled leaf, one a class
-    uint32_t max_bytes;
-    bool unframed;  // it may carry cells
-    Account arrived[CLASSES];
-    PortCounters counters;  // but for `max_bytes`, which is kept with the fields that every frame needs
+    uint64_t pause_frames, paused_ps;
     LinkConfig link;
     uint64_t random;
     bool jitters;
@@ -137,6 +143,8 @@ struct Port {
     struct Socket *socket;
     Queue queues[CLASSES];
 };
+
+_Static_assert(offsetof(Port, credit_due) <= CACHE_LINE && offsetof(Queue, counters.max_bytes) <= CACHE_LINE, "");
 
 typedef struct Generator {
     Timer timer;
@@ -219,10 +227,13 @@ static inline uint64_t next_random(uint64_t *state) {
 
 static inline uint32_t port_index(const Engine *e, const Port *port) { return (uint32_t)(port - e->ports); }
 
+static inline EventKind arrival_at(const Port *port) { return port->on_host ? EVENT_AT_HOST : EVENT_AT_SWITCH; }
+static inline EventKind arrival_beyond(const Port *port) { return port->to_host ? EVENT_AT_HOST : EVENT_AT_SWITCH; }
+
 // The calls that go against the order of core.c.
 static inline void port_request(Engine *, Port *);
-static inline Packet *switch_dequeue(Engine *, Port *, unsigned queue);
-static inline Packet *nic_next_frame(Engine *, Port *, unsigned queue);
+static INLINED Packet *switch_dequeue(Engine *, Port *, unsigned queue, bool plain);
+static APART Packet *nic_next_frame(Engine *, Port *, unsigned queue);
 static void nic_queue_frame(Engine *, Port *, Packet *);
 static void nic_fail_over(Engine *, Node *);
 static void homa_leave(Engine *, Flow *);
@@ -233,7 +244,7 @@ static inline Flow *observe(Engine *, Port *, const Packet *);
 static void job_on_failure(Engine *, Flow *);
 static void job_on_delivered(Engine *, Flow *);
 static void job_on_confirmed(Engine *, Flow *);
-static inline void arrive(Engine *, Packet *);
+static INLINED void arrive(Engine *, Packet *, bool at_host);
 static void stall_due(Engine *, Timer *);
 static void wall_send(Engine *, Packet *);
 static void wall_free(Engine *);

@@ -73,7 +73,7 @@ struct Flow {
     FlowResult result;
     uint64_t packets, message_packets;
     uint32_t retries;
-    uint32_t uplink;  // by which its last packet left the first switch
+    Port *uplink;     // by which its last packet left the first switch
     Timer timeout;    // the requester's
     Sender tx;
     Receiver rx;

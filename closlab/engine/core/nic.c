@@ -49,7 +49,7 @@ void host_inject(Engine *e, uint32_t port, uint64_t time_ps, const uint8_t *fram
 }
 
 // Waiting frames and queue pairs take turns.
-static inline Packet *nic_next_frame(Engine *e, Port *port, unsigned index) {
+static APART Packet *nic_next_frame(Engine *e, Port *port, unsigned index) {
     Queue *queue = &port->queues[index];
     Flow *flow = queue->first_ready;
     Packet *packet;
@@ -97,7 +97,7 @@ static COLD bool take_source_pause(Engine *e, const Port *port, const Packet *pa
     return true;
 }
 
-static inline void nic_receive(Engine *e, Port *port, Packet *packet) {
+static APART void nic_receive(Engine *e, Port *port, Packet *packet) {
     const Node *host = port->node;
     uint8_t shim[SHIM_BYTES];
     if (UNLIKELY(frame_has_shim(packet))) shim_take(packet, shim), e->shim = shim;
@@ -149,7 +149,7 @@ uint32_t flow_add(Engine *e, const FlowConfig *c) {
     assert(e->flow_count < e->config.flows);
     uint32_t number = e->flow_count++, qp = flow_receiver_qp(number);
     Flow *flow = &e->flows[number];
-    flow->config = *c, flow->uplink = NO_PORT, flow->result.start_ps = NEVER;
+    flow->config = *c, flow->result.start_ps = NEVER;
     if (c->verb == VERB_OBSERVED) return number;
     const Node *src = &e->nodes[c->src], *dst = &e->nodes[c->dst];
     Sender *tx = &flow->tx;

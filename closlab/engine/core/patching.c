@@ -16,10 +16,13 @@ static void lose_queued(Engine *e, Port *port) {
 // the frames that are lost on their way to it are charged.
 static void move_link(Engine *e, Port *from, Port *to) {
     assert(!from->link.up && !to->link.up);
-    to->counters = from->counters, to->capture = from->capture, to->link = from->link, to->fenced = from->fenced;
+    to->pause_frames = from->pause_frames, to->paused_ps = from->paused_ps;
+    to->capture = from->capture, to->link = from->link, to->fenced = from->fenced;
     for (unsigned index = 0; index < CLASSES; index++) {
-        to->queues[index].counters = from->queues[index].counters;
-        from->arrived[index] = (Account){0};
+        Queue *old = &from->queues[index], *new = &to->queues[index];
+        new->counters = old->counters, new->max_bytes = old->max_bytes;
+        new->first_transmissions = old->first_transmissions;
+        old->arrived = (Account){0};
     }
     from->capture = NULL;
     port_join(e, port_index(e, to), from->peer);

@@ -36,7 +36,7 @@ static COLD Packet *pfc_frame(Engine *e, Port *port) {
         put16(b + AT_PFC_TIMES + 2 * class, LONGEST_PAUSE);
         port->queues[class].counters.pause_frames++;
     }
-    port->counters.pause_frames += port->pausing != 0;
+    port->pause_frames += port->pausing != 0;
     if (port->pausing) timer_set(e, &port->refresh, e->status.now_ps + quanta_ps(port, LONGEST_PAUSE / 2));
     return packet;
 }
@@ -62,7 +62,7 @@ static void pfc_settle(Engine *e, Port *port) {
         paused |= 1u << class;
         soonest_ps = MIN(soonest_ps, queue->paused_until_ps);
     }
-    if (port->paused) port->counters.paused_ps += now_ps - port->paused_since_ps;
+    if (port->paused) port->paused_ps += now_ps - port->paused_since_ps;
     port->paused_since_ps = now_ps;
     if (paused & ~port->paused && port->node->is_switch && port->peer != NO_PORT)
         timer_set(e, &port->stall, MIN(port->stall.due_ps, now_ps + first_check_ps(port)));

@@ -7,7 +7,7 @@ static inline void queue_push(Port *port, unsigned index, Packet *packet) {
     *(queue->first ? &queue->last->next : &queue->first) = packet;
     queue->last = packet;
     queue->bytes += packet->length, queue->packets++, port->bytes += packet->length;
-    queue->counters.max_bytes = MAX(queue->counters.max_bytes, queue->bytes);
+    queue->max_bytes = MAX(queue->max_bytes, queue->bytes);
     port->max_bytes = MAX(port->max_bytes, port->bytes);
     port->backlog |= (uint8_t)(1u << index);
 }
@@ -88,30 +88,30 @@ static APART void send_with_care(Engine *e, Port *port, Packet *packet, QueueCou
         else schedule(e, arrival_ps, EVENT_WIRE, packet);
     } else {
         packet->port = port->peer;
-        schedule(e, arrival_ps, EVENT_ARRIVAL, packet);
+        schedule(e, arrival_ps, arrival_beyond(port), packet);
     }
 }
 
 // Unless it is cut through, the frame arrives when its last bit has. A MAC control frame has no `counters`.
-static inline void link_send(Engine *e, Port *port, Packet *packet, QueueCounters *counters) {
+static INLINED void link_send(Engine *e, Port *port, Packet *packet, QueueCounters *counters) {
     if (!port->plain || !counters) {
         send_with_care(e, port, packet, counters);
         return;
     }
     port->busy_until_ps = e->status.now_ps + sending_ps(port, wire_bytes(packet));
     packet->port = port->peer;
-    schedule(e, port->busy_until_ps + port->flight_ps, EVENT_ARRIVAL, packet);
+    schedule(e, port->busy_until_ps + port->flight_ps, arrival_beyond(port), packet);
 }
 
-static inline void send_from_queue(Engine *e, Port *port, unsigned ready) {
+static INLINED void send_from_queue(Engine *e, Port *port, unsigned ready, bool plain) {
     unsigned strict = ready & e->config.strict;
-    bool contended = !strict && ready & (ready - 1);
+    bool contended = UNLIKELY(!strict & !!(ready & (ready - 1)));
     unsigned index = contended ? weighted_turn(e, port, ready) : 31u - (unsigned)__builtin_clz(strict ? strict : ready);
-    Packet *packet = port->node->is_switch ? switch_dequeue(e, port, index) : nic_next_frame(e, port, index);
+    Packet *packet = port->on_host ? nic_next_frame(e, port, index) : switch_dequeue(e, port, index, plain);
     if (!packet) return;
     Queue *queue = &port->queues[index];
     if (contended) queue->credit -= wire_bytes(packet);
-    if (port->plain || port->link.up) queue->counters.tx_bytes += packet->length, queue->counters.tx_packets++;
+    if (plain || port->link.up) queue->counters.tx_bytes += packet->length, queue->counters.tx_packets++;
     link_send(e, port, packet, &queue->counters);
 }
 
@@ -124,7 +124,7 @@ static inline unsigned fence_holds(const Port *port) {
     return port->queues[config->fence_behind].first->time_ps <= fenced->time_ps ? port->fenced : 0;
 }
 
-static void port_serve(Engine *e, Port *port) {
+static APART void serve_with_care(Engine *e, Port *port) {
     while (!port->blocked) {
         unsigned ready = port->backlog & ~port->paused & ~fence_holds(port);
         if (!(ready | port->pause_due | port->credit_due)) break;
@@ -134,12 +134,29 @@ static void port_serve(Engine *e, Port *port) {
         }
         if (port->pause_due) link_send(e, port, pfc_frame(e, port), NULL);
         else if (port->credit_due) link_send(e, port, credit_frame(e, port), NULL);
-        else send_from_queue(e, port, ready);
+        else send_from_queue(e, port, ready, false);
     }
     port->armed = false;
 }
 
-static inline void serve_kicked(Engine *e) {
+// The first turn of that loop and the start of the second, for a plain port.
+static INLINED void port_serve(Engine *e, Port *port) {
+    unsigned ready = port->backlog & ~port->paused;
+    if (LIKELY(port->plain && ready && !port->pause_due && port->busy_until_ps <= e->status.now_ps)) {
+        send_from_queue(e, port, ready, true);
+        if (!((port->backlog & ~port->paused) | port->pause_due)) {
+            port->armed = false;
+            return;
+        }
+        if (LIKELY(port->busy_until_ps > e->status.now_ps)) {
+            schedule(e, port->busy_until_ps, EVENT_PORT_FREE, port);
+            return;
+        }
+    }
+    serve_with_care(e, port);
+}
+
+static INLINED void serve_kicked(Engine *e) {
     for (Port *port; (port = e->kicked);) {
         e->kicked = port->next_kicked;
         port_serve(e, port);
@@ -148,7 +165,7 @@ static inline void serve_kicked(Engine *e) {
 
 static void port_init(Engine *e, Port *port, Node *node, uint32_t number) {
     uint64_t stream = e->config.seed ^ (uint64_t)port_index(e, port) << 32;
-    port->node = node, port->number = (uint16_t)number, port->peer = NO_PORT;
+    port->node = node, port->number = (uint16_t)number, port->peer = NO_PORT, port->on_host = !node->is_switch;
     port->random = next_random(&stream);
     timer_init(&port->refresh, pause_refresh);
     timer_init(&port->expiry, pfc_expire);
@@ -167,6 +184,13 @@ void port_join(Engine *e, uint32_t index, uint32_t peer) {
     face(e, &e->ports[index], peer), face(e, &e->ports[peer], index);
 }
 
+// Whether its frames, both ways, can skip the checks for everything named here.
+static bool is_plain(const Port *port) {
+    const SwitchConfig *config = &port->node->config;
+    return port->link.up && !port->link.loss && !port->jitters && !port->capture && !port->socket && !port->cut &&
+           !port->credits && !port->fenced && !config->voq.timeout_ps && !config->cut_through;
+}
+
 // Sets one direction of a link. A port's headroom is fixed once it holds frames.
 void port_configure(Engine *e, uint32_t index, const LinkConfig *link) {
     Port *port = &e->ports[index];
@@ -176,8 +200,7 @@ void port_configure(Engine *e, uint32_t index, const LinkConfig *link) {
     port->link.headroom_bytes = headroom_bytes;
     port->byte_time = link->rate_bps ? ((uint64_t)8000000000000 * 65536 + link->rate_bps / 2) / link->rate_bps : 0;
     port->flight_ps = link->delay_ps + (port->peer == NO_PORT ? 0 : e->ports[port->peer].node->config.latency_ps);
-    port->plain = link->up && !link->loss && !port->jitters && !port->capture && !port->socket && !port->cut &&
-                  !port->credits && !port->unframed;
+    port->plain = is_plain(port);
     nic_fail_over(e, port->node);
     if (link->up) return;
     for (unsigned class = 0; class < CLASSES; class++) port->queues[class].paused_until_ps = 0;
@@ -187,12 +210,13 @@ void port_configure(Engine *e, uint32_t index, const LinkConfig *link) {
 void port_report(Engine *e, uint32_t index, PortReport *report) {
     const Port *port = &e->ports[index];
     uint64_t now_ps = e->status.now_ps;
-    *report = (PortReport){.port = port->counters, .paused = port->paused};
-    report->port.max_bytes = port->max_bytes;
+    *report = (PortReport){.port = {port->max_bytes, port->pause_frames, port->paused_ps, 0}, .paused = port->paused};
     if (port->paused) report->port.paused_ps += now_ps - port->paused_since_ps;
     for (unsigned class = 0; class < CLASSES; class++) {
         const Queue *queue = &port->queues[class];
         report->queues[class] = queue->counters;
+        report->queues[class].max_bytes = queue->max_bytes;
+        if (!port->on_host) report->port.first_transmissions += queue->first_transmissions;
         report->depth_bytes[class] = queue->bytes;
         report->wire_bytes[class] = queue->counters.tx_bytes + WIRE_OVERHEAD * queue->counters.tx_packets -
                                     (WIRE_OVERHEAD + CELL_SAVING) * queue->counters.cells;
@@ -205,5 +229,5 @@ void port_report(Engine *e, uint32_t index, PortReport *report) {
 void port_reset_peaks(Engine *e, uint32_t index) {
     Port *port = &e->ports[index];
     port->max_bytes = port->bytes;
-    for (Queue *queue = port->queues; queue < port->queues + CLASSES; queue++) queue->counters.max_bytes = queue->bytes;
+    for (Queue *queue = port->queues; queue < port->queues + CLASSES; queue++) queue->max_bytes = queue->bytes;
 }

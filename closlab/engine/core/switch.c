@@ -5,9 +5,9 @@
 enum { LOOP_PS = 1000 };
 
 // A scheduled port's queue is mostly on other leaves, and their requests tell how long it is.
-static inline uint32_t queue_depth(const Node *sw, const Port *port, unsigned index) {
+static inline uint32_t queue_depth(const Node *sw, const Port *port, unsigned index, bool plain) {
     const Queue *queue = &port->queues[index];
-    uint64_t bytes = queue->bytes + (UNLIKELY(port->outlets) ? port->outlets[index].ungranted : 0);
+    uint64_t bytes = queue->bytes + (!plain && port->outlets ? port->outlets[index].ungranted : 0);
     uint64_t cells = MAX(bytes >> CELL_SHIFT, queue->packets > 0);  // 0 only if it is empty
     return (uint32_t)MIN(sw->config.depth_in_cells ? cells : queue->packets, DEEPEST);
 }
@@ -56,11 +56,10 @@ static void chassis_recirculate(Chassis *chassis, Packet *packet) {
 }
 
 // Path changes are seen where the choice is made: queues would shuffle them.
-static inline void observe_uplink(Engine *e, Node *sw, Port *port) {
+static inline void observe_uplink(Node *sw, Port *port, unsigned index) {
     Flow *flow = sw->observed;
-    flow->result.path_changes += flow->uplink != NO_PORT && flow->uplink != port_index(e, port);
-    flow->uplink = port_index(e, port);
-    port->counters.first_transmissions += !sw->resent;
+    if (flow->uplink != port) flow->result.path_changes += !!flow->uplink, flow->uplink = port;
+    port->queues[index].first_transmissions += !sw->resent;
 }
 
 static INLINED void enqueue(Engine *e, Node *sw, Port *port, unsigned index, Packet *packet) {
@@ -75,7 +74,7 @@ static INLINED void enqueue(Engine *e, Node *sw, Port *port, unsigned index, Pac
         packet_free(e, packet);
         return;
     }
-    packet->enq_depth = queue_depth(sw, port, index);
+    packet->enq_depth = queue_depth(sw, port, index, LIKELY(port->plain));
     queue_push(port, index, packet);
     if (!(port->paused >> index & 1)) port_request(e, port);
 }
@@ -108,27 +107,28 @@ static void chassis_enqueue(Chassis *chassis, Packet *packet, uint32_t number, u
         delay(e, packet, number, index, LOOP_PS);
         return;
     }
-    if (sw->observed && !port->is_edge) observe_uplink(e, sw, port);
+    if (sw->observed && !port->is_edge) observe_uplink(sw, port, index);
     if (!sw->is_arriving || !tail_ps(e, port, packet)) {
         enqueue(e, sw, port, index, packet);
         return;
     }
     Port *from = &e->ports[packet->port];
     unsigned lane = packet->kind & KIND_CLASS;
-    if (gives_credits(from, lane)) from->arrived[lane].headroom += packet->length;
+    if (gives_credits(from, lane)) from->queues[lane].arrived.headroom += packet->length;
     delay(e, packet, number, index, tail_ps(e, port, packet));
 }
 
-static inline Packet *switch_dequeue(Engine *e, Port *port, unsigned index) {
+static INLINED Packet *switch_dequeue(Engine *e, Port *port, unsigned index, bool plain) {
     Node *sw = port->node;
     Packet *packet = queue_pop(port, index);
     buffer_release(e, sw, &port->queues[index], index, packet);
-    Dequeue dequeue = {packet->time_ps, port->number, index, packet->enq_depth, queue_depth(sw, port, index)};
-    if (UNLIKELY(port->outlets)) outlet_wake(e, &port->outlets[index]);
+    Dequeue dequeue = {packet->time_ps, port->number, index, packet->enq_depth, queue_depth(sw, port, index, plain)};
+    if (!plain && port->outlets) outlet_wake(e, &port->outlets[index]);
     pipeline_resume(sw, packet);
     packet = sw->pipeline->egress(sw->pipeline, packet, &dequeue);
     if (!packet) return NULL;
-    port->queues[index].counters.ecn_marked += (frame_tos(packet) & 3) == ECN_MARKED && !(sw->kind & KIND_MARKED);
+    if (UNLIKELY((frame_tos(packet) & 3) == ECN_MARKED) && !(sw->kind & KIND_MARKED))
+        port->queues[index].counters.ecn_marked++;
     packet->kind = 0;
     return packet;
 }
@@ -154,7 +154,7 @@ static void after_delay(Engine *e, Packet *packet) {
     Node *sw = from->node;
     Port *port = port_numbered(sw, packet->arrival);
     if (port && gives_credits(from, packet->kind & KIND_CLASS))
-        from->arrived[packet->kind & KIND_CLASS].headroom -= packet->length;
+        from->queues[packet->kind & KIND_CLASS].arrived.headroom -= packet->length;
     if (port) packet->time_ps = e->status.now_ps, enqueue(e, sw, port, packet->enq_depth, packet);
     else unshaped_egress(e, packet);
 }
@@ -194,9 +194,9 @@ static APART void receive_with_care(Engine *e, Port *port, Packet *packet) {
     if (gives_credits(port, lane)) credit_review(e, port, lane);
 }
 
-static inline void switch_receive(Engine *e, Port *port, Packet *packet) {
+static INLINED void switch_receive(Engine *e, Port *port, Packet *packet) {
     e->status.switch_hops += !is_notice(port->node, packet);
-    if (UNLIKELY(port->credits || port->node->config.voq.cell_bytes)) receive_with_care(e, port, packet);
+    if (!port->plain && (port->credits || port->node->config.voq.cell_bytes)) receive_with_care(e, port, packet);
     else switch_ingress(e, port, packet, observe(e, port, packet));
 }
 

@@ -226,8 +226,8 @@ static void take_frame(Engine *e, Port *port, Received frame, uint64_t read_ps) 
     Packet *packet = claim(e, port, frame.bytes, frame.length);
     if (packet) {
         packet->port = port_index(e, port);
-        if (packet->time_ps == now_ps) arrive(e, packet);
-        else schedule(e, MAX(now_ps, stamp_ps), EVENT_ARRIVAL, packet);
+        if (packet->time_ps == now_ps) arrive(e, packet, port->on_host);
+        else schedule(e, MAX(now_ps, stamp_ps), arrival_at(port), packet);
         return;
     }
     packet = packet_copy_of(e, frame.bytes, frame.length);
@@ -240,7 +240,7 @@ static void take_frame(Engine *e, Port *port, Received frame, uint64_t read_ps) 
     }
     if (port->capture) capture_frame(e, port, packet);
     packet->port = port_index(e, port);
-    schedule(e, MAX(now_ps, stamp_ps), EVENT_ARRIVAL, packet);
+    schedule(e, MAX(now_ps, stamp_ps), arrival_at(port), packet);
 }
 
 static Received received_in(struct mmsghdr *message) {

@@ -34,12 +34,12 @@ typedef struct SwitchConfig {
     uint32_t first_port, ports;  // its part of the engine's ports
     uint32_t lowest_number;      // what its P4 program calls the first
     uint32_t cpu_port;
-    uint32_t notifier_port;  // what is sent there becomes a notice, a message between switches; 0 for none
-    uint64_t latency_ps;
-    uint64_t tick_ps;
     uint8_t depth_in_cells;  // else in packets
     uint8_t lossless;        // a bit a class
     uint8_t reserved;        // a bit for each class that has a static share
+    uint32_t notifier_port;  // what is sent there becomes a notice, a message between switches; 0 for none
+    uint64_t latency_ps;
+    uint64_t tick_ps;
     uint32_t static_bytes;
     uint64_t pool_bytes;
     uint64_t global_headroom_bytes;

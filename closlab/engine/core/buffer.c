@@ -8,10 +8,6 @@
 
 static inline uint32_t above(uint32_t bytes, uint32_t floor) { return bytes > floor ? bytes - floor : 0; }
 
-static inline uint32_t static_share(const Node *sw, unsigned class) {
-    return sw->config.reserved >> class & 1 ? sw->config.static_bytes : 0;
-}
-
 // What the last `size` of so many held bytes take from the pool.
 static inline uint32_t pooled_part(uint32_t held, uint32_t share, uint32_t size) {
     return MIN(MAX(held, share) - share, size);
@@ -46,7 +42,7 @@ static COLD bool headroom_take(Engine *e, Node *sw, Port *from, unsigned class, 
 
 static void resume_if_drained(Engine *e, Node *sw, Port *from, unsigned class) {
     const Account *account = &from->queues[class].arrived;
-    uint64_t pooled = above(account->bytes, static_share(sw, class));
+    uint64_t pooled = above(account->bytes, sw->shares[class]);
     bool low = !pooled || pooled + sw->config.resume_bytes <= (sw->pool_free * sw->alpha) >> 16;
     if (low && !account->headroom) pfc_ask(e, from, class, false);
 }
@@ -57,7 +53,7 @@ static COLD void paused_give(Engine *e, Node *sw, Port *from, unsigned class, ui
     uint32_t own = from->link.headroom_bytes, freed = MIN(size, account->headroom);
     sw->global_headroom_used -= above(account->headroom, own) - above(account->headroom - freed, own);
     account->headroom -= freed;
-    pool_give(sw, &account->bytes, static_share(sw, class), size - freed);
+    pool_give(sw, &account->bytes, sw->shares[class], size - freed);
     resume_if_drained(e, sw, from, class);
 }
 
@@ -74,7 +70,7 @@ static void pause_refresh(Engine *e, Timer *timer) {
 // `Packet.kind`, as a frame arrives.
 static inline unsigned kind_of(const Engine *e, const Node *sw, const Packet *packet) {
     unsigned tos = frame_tos(packet), class = e->config.class_of_dscp[tos >> 2];
-    return class | (sw->config.lossless >> class & 1 ? KIND_LOSSLESS : 0) | ((tos & 3) == ECN_MARKED ? KIND_MARKED : 0);
+    return class | (sw->config.lossless >> class & 1) * KIND_LOSSLESS | ((tos & 3) == ECN_MARKED) * KIND_MARKED;
 }
 
 // `index` is the number of the queue.
@@ -85,16 +81,16 @@ static INLINED bool buffer_admit(Engine *e, Node *sw, Queue *queue, unsigned ind
         uint32_t *held = &from->queues[class].arrived.bytes;
         if (gives_credits(from, class))
             return pool_take(sw, held, from->link.headroom_bytes, packet->length, sw->lossy_alpha);
-        return pool_take(sw, held, static_share(sw, class), packet->length, sw->alpha) ||
+        return pool_take(sw, held, sw->shares[class], packet->length, sw->alpha) ||
                headroom_take(e, sw, from, class, packet->length);
     }
     if (sw->config.queue_packets && queue->packets >= sw->config.queue_packets) return false;
-    return pool_take(sw, &queue->lossy_bytes, static_share(sw, index), packet->length, sw->lossy_alpha);
+    return pool_take(sw, &queue->lossy_bytes, sw->shares[index], packet->length, sw->lossy_alpha);
 }
 
 static INLINED void buffer_release(Engine *e, Node *sw, Queue *queue, unsigned index, const Packet *packet) {
     if (!(packet->kind & KIND_LOSSLESS)) {
-        pool_give(sw, &queue->lossy_bytes, static_share(sw, index), packet->length);
+        pool_give(sw, &queue->lossy_bytes, sw->shares[index], packet->length);
         return;
     }
     Port *from = &e->ports[packet->port];
@@ -103,5 +99,13 @@ static INLINED void buffer_release(Engine *e, Node *sw, Queue *queue, unsigned i
     if (gives_credits(from, class))
         pool_give(sw, held, from->link.headroom_bytes, packet->length), credit_review(e, from, class);
     else if (from->pausing >> class & 1) paused_give(e, sw, from, class, packet->length);
-    else pool_give(sw, held, static_share(sw, class), packet->length);
+    else pool_give(sw, held, sw->shares[class], packet->length);
+}
+
+// Whether admitting a frame to an empty queue and releasing it at once would change nothing. `from` is plain.
+static INLINED bool buffer_lets_through(const Node *sw, const Port *from, unsigned kind, unsigned index, uint32_t size) {
+    unsigned class = kind & KIND_CLASS;
+    uint32_t held = from->queues[class].arrived.bytes;
+    if (kind & KIND_LOSSLESS) return !from->pausing && pool_has_room(sw, held, sw->shares[class], size, sw->alpha);
+    return pool_has_room(sw, 0, sw->shares[index], size, sw->lossy_alpha);
 }

@@ -4,7 +4,7 @@
 Engine *engine_new(const EngineConfig *config) {
     Engine *e = zeroed(1, sizeof *e);
     e->config = *config;
-    e->nodes = zeroed(config->nodes, sizeof *e->nodes);
+    e->nodes = zeroed_aligned(config->nodes, sizeof *e->nodes, CACHE_LINE);
     e->ports = zeroed_aligned(config->ports, sizeof *e->ports, CACHE_LINE);
     e->flows = zeroed(config->flows, sizeof *e->flows);
     calendar_init(&e->calendar, config->slot_shift, config->slot_bits);
@@ -52,7 +52,7 @@ static INLINED void arrive(Engine *e, Packet *packet, bool at_host) {
     Port *port = &e->ports[packet->port];
     if (UNLIKELY(!port->plain || frame_type(packet) != ETHERTYPE_IPV4)) arrive_with_care(e, port, packet);
     else if (at_host) nic_receive(e, port, packet);
-    else switch_receive(e, port, packet);
+    else switch_receive_plain(e, port, packet);
 }
 
 static COLD void dispatch_rare(Engine *e, EventKind kind, Packet *packet) {

@@ -155,21 +155,31 @@ typedef struct Generator {
     uint8_t frame[];
 } Generator;
 
+// Where a pipeline has sent a packet.
+typedef struct Verdict {
+    Packet *packet;
+    uint32_t number, priority;
+} Verdict;
+
 struct Node {
-    Chassis chassis;  // first, so that a Chassis pointer is its Node's
+    _Alignas(CACHE_LINE) Chassis chassis;  // first, so that a Chassis pointer is its Node's
     Engine *engine;
     Pipeline *pipeline;
     Port *ports;
-    HostConfig host;
-    bool is_switch, queue_by_class, listens, has_dropped;
     // The packet in the pipeline, whose buffer is the pipeline's to change and whose copies are charged alike.
+    Flow *observed;
+    Verdict deferred;
+    uint32_t arrival_port;
     uint8_t kind;
     bool resent, is_arriving;  // arriving: its tail is still on the link
-    uint32_t arrival_port;
-    Flow *observed;
-    uint64_t pool_free, global_headroom_used;
+    bool defers;               // the pipeline's next verdict
+    uint64_t pool_free;
     uint64_t alpha, lossy_alpha;  // times 2^16
+    uint32_t shares[CLASSES];     // static
+    bool is_switch, queue_by_class, listens, has_dropped;
     SwitchConfig config;
+    HostConfig host;
+    uint64_t global_headroom_used;
     Generator *generators;
     uint64_t voq_bytes;
     Flow *grantable;  // Homa's incoming messages, the shortest first

@@ -103,6 +103,11 @@ static INLINED void link_send(Engine *e, Port *port, Packet *packet, QueueCounte
     schedule(e, port->busy_until_ps + port->flight_ps, arrival_beyond(port), packet);
 }
 
+static INLINED void send_counted(Engine *e, Port *port, Queue *queue, Packet *packet, bool plain) {
+    if (plain || port->link.up) queue->counters.tx_bytes += packet->length, queue->counters.tx_packets++;
+    link_send(e, port, packet, &queue->counters);
+}
+
 static INLINED void send_from_queue(Engine *e, Port *port, unsigned ready, bool plain) {
     unsigned strict = ready & e->config.strict;
     bool contended = UNLIKELY(!strict & !!(ready & (ready - 1)));
@@ -111,8 +116,7 @@ static INLINED void send_from_queue(Engine *e, Port *port, unsigned ready, bool 
     if (!packet) return;
     Queue *queue = &port->queues[index];
     if (contended) queue->credit -= wire_bytes(packet);
-    if (plain || port->link.up) queue->counters.tx_bytes += packet->length, queue->counters.tx_packets++;
-    link_send(e, port, packet, &queue->counters);
+    send_counted(e, port, queue, packet, plain);
 }
 
 // P4 can't hold a queue. So that isolating a flow doesn't reorder it, the congesting queue waits for every
@@ -139,21 +143,18 @@ static APART void serve_with_care(Engine *e, Port *port) {
     port->armed = false;
 }
 
-// The first turn of that loop and the start of the second, for a plain port.
+// What that loop does for a plain port that has just sent.
+static INLINED void serve_on(Engine *e, Port *port) {
+    if (!((port->backlog & ~port->paused) | port->pause_due)) port->armed = false;
+    else if (LIKELY(port->busy_until_ps > e->status.now_ps)) schedule(e, port->busy_until_ps, EVENT_PORT_FREE, port);
+    else serve_with_care(e, port);
+}
+
 static INLINED void port_serve(Engine *e, Port *port) {
     unsigned ready = port->backlog & ~port->paused;
-    if (LIKELY(port->plain && ready && !port->pause_due && port->busy_until_ps <= e->status.now_ps)) {
-        send_from_queue(e, port, ready, true);
-        if (!((port->backlog & ~port->paused) | port->pause_due)) {
-            port->armed = false;
-            return;
-        }
-        if (LIKELY(port->busy_until_ps > e->status.now_ps)) {
-            schedule(e, port->busy_until_ps, EVENT_PORT_FREE, port);
-            return;
-        }
-    }
-    serve_with_care(e, port);
+    if (LIKELY(port->plain && ready && !port->pause_due && port->busy_until_ps <= e->status.now_ps))
+        send_from_queue(e, port, ready, true), serve_on(e, port);
+    else serve_with_care(e, port);
 }
 
 static INLINED void serve_kicked(Engine *e) {

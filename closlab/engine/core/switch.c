@@ -96,10 +96,13 @@ static uint64_t tail_ps(const Engine *e, const Port *port, const Packet *packet)
     return sending_ps(from, wire_bytes(packet)) - sending_ps(from, CUT_BYTES);
 }
 
-static void chassis_enqueue(Chassis *chassis, Packet *packet, uint32_t number, uint32_t priority) {
-    Node *sw = (Node *)chassis;
+static inline unsigned queue_for(const Node *sw, uint32_t priority) {
+    return (sw->queue_by_class ? sw->kind : priority) % CLASSES;
+}
+
+static APART void forward(Node *sw, Packet *packet, uint32_t number, uint32_t priority) {
     Engine *e = sw->engine;
-    unsigned index = (sw->queue_by_class ? sw->kind : priority) % CLASSES;
+    unsigned index = queue_for(sw, priority);
     stamp(sw, packet);
     Port *port = port_numbered(sw, number);
     if (!port) {
@@ -118,6 +121,27 @@ static void chassis_enqueue(Chassis *chassis, Packet *packet, uint32_t number, u
     delay(e, packet, number, index, tail_ps(e, port, packet));
 }
 
+static APART void forward_in_order(Node *sw, Packet *packet, uint32_t number, uint32_t priority) {
+    Verdict earlier = sw->deferred;
+    sw->deferred.packet = NULL;
+    if (earlier.packet) forward(sw, earlier.packet, earlier.number, earlier.priority);
+    forward(sw, packet, number, priority);
+}
+
+static void chassis_enqueue(Chassis *chassis, Packet *packet, uint32_t number, uint32_t priority) {
+    Node *sw = (Node *)chassis;
+    if (LIKELY(sw->defers)) sw->defers = false, sw->deferred = (Verdict){packet, number, priority};
+    else forward_in_order(sw, packet, number, priority);
+}
+
+static INLINED Packet *switch_egress(Node *sw, Queue *queue, Packet *packet, const Dequeue *dequeue) {
+    packet = sw->pipeline->egress(sw->pipeline, packet, dequeue);
+    if (UNLIKELY(!packet)) return NULL;
+    if (UNLIKELY((frame_tos(packet) & 3) == ECN_MARKED) && !(sw->kind & KIND_MARKED)) queue->counters.ecn_marked++;
+    packet->kind = 0;
+    return packet;
+}
+
 static INLINED Packet *switch_dequeue(Engine *e, Port *port, unsigned index, bool plain) {
     Node *sw = port->node;
     Packet *packet = queue_pop(port, index);
@@ -125,12 +149,7 @@ static INLINED Packet *switch_dequeue(Engine *e, Port *port, unsigned index, boo
     Dequeue dequeue = {packet->time_ps, port->number, index, packet->enq_depth, queue_depth(sw, port, index, plain)};
     if (!plain && port->outlets) outlet_wake(e, &port->outlets[index]);
     pipeline_resume(sw, packet);
-    packet = sw->pipeline->egress(sw->pipeline, packet, &dequeue);
-    if (!packet) return NULL;
-    if (UNLIKELY((frame_tos(packet) & 3) == ECN_MARKED) && !(sw->kind & KIND_MARKED))
-        port->queues[index].counters.ecn_marked++;
-    packet->kind = 0;
-    return packet;
+    return switch_egress(sw, &port->queues[index], packet, &dequeue);
 }
 
 // The CPU's port, and numbers with no port, pass through egress as on BMv2.
@@ -194,10 +213,44 @@ static APART void receive_with_care(Engine *e, Port *port, Packet *packet) {
     if (gives_credits(port, lane)) credit_review(e, port, lane);
 }
 
-static INLINED void switch_receive(Engine *e, Port *port, Packet *packet) {
+static void switch_receive(Engine *e, Port *port, Packet *packet) {
     e->status.switch_hops += !is_notice(port->node, packet);
-    if (!port->plain && (port->credits || port->node->config.voq.cell_bytes)) receive_with_care(e, port, packet);
+    if (port->credits || port->node->config.voq.cell_bytes) receive_with_care(e, port, packet);
     else switch_ingress(e, port, packet, observe(e, port, packet));
+}
+
+static INLINED void pass_through(Engine *e, Node *sw, Port *port, unsigned index, Packet *packet) {
+    Queue *queue = &port->queues[index];
+    queue->max_bytes = MAX(queue->max_bytes, packet->length), port->max_bytes = MAX(port->max_bytes, packet->length);
+    Dequeue dequeue = {e->status.now_ps, port->number, index, 0, 0};
+    sw->kind &= (uint8_t)~KIND_LOSSLESS, sw->observed = NULL, port->armed = true;
+    if (LIKELY(packet = switch_egress(sw, queue, packet, &dequeue))) send_counted(e, port, queue, packet, true);
+    serve_on(e, port);
+}
+
+static INLINED void switch_receive_plain(Engine *e, Port *from, Packet *packet) {
+    Node *sw = from->node;
+    if (UNLIKELY(!sw->pipeline)) {
+        switch_receive(e, from, packet);
+        return;
+    }
+    unsigned kind = kind_of(e, sw, packet);
+    pipeline_enter(sw, packet->port, kind, observe(e, from, packet));
+    e->status.switch_hops++, sw->defers = true;
+    sw->pipeline->ingress(sw->pipeline, packet, from->number);
+    packet = sw->deferred.packet;
+    sw->defers = false, sw->deferred.packet = NULL;
+    if (UNLIKELY(!packet)) return;
+    Port *port = port_numbered(sw, sw->deferred.number);
+    if (UNLIKELY(!port || !port->plain)) {
+        forward(sw, packet, sw->deferred.number, sw->deferred.priority);
+        return;
+    }
+    unsigned index = queue_for(sw, sw->deferred.priority);
+    if (sw->observed && !port->is_edge) observe_uplink(sw, port, index);
+    bool is_idle = !(port->armed | port->backlog | port->paused | port->pause_due | (port->busy_until_ps > e->status.now_ps));
+    if (is_idle && buffer_lets_through(sw, from, kind, index, packet->length)) pass_through(e, sw, port, index, packet);
+    else stamp(sw, packet), enqueue(e, sw, port, index, packet);
 }
 
 void switch_packet_out(Engine *e, uint32_t node, const uint8_t *frame, uint32_t length) {
@@ -226,6 +279,7 @@ void switch_generate(Engine *e, uint32_t node, const uint8_t *frame, uint32_t le
 
 static void switch_configure(Node *sw, const SwitchConfig *config) {
     sw->config = *config, sw->pool_free = config->pool_bytes;
+    for (unsigned class = 0; class < CLASSES; class++) sw->shares[class] = (config->reserved >> class & 1) * config->static_bytes;
     sw->alpha = (uint64_t)(config->alpha * 65536), sw->lossy_alpha = (uint64_t)(config->lossy_alpha * 65536);
 }
 

@@ -1,11 +1,25 @@
 // The event queue. A slot is filled unsorted and is sorted once, when its time comes.
 #include "engine.h"
 
+static COLD void due_grow(Calendar *c, size_t count) {
+    size_t next = (size_t)(c->next - c->due), end = (size_t)(c->end - c->due);
+    c->due_capacity = (uint32_t)count * 2 + 64;
+    c->due = resized(c->due, c->due_capacity, sizeof *c->due);
+    c->scratch = resized(c->scratch, c->due_capacity, sizeof *c->scratch);
+    c->next = c->due + next, c->end = c->due + end;
+}
+
+static inline void due_reserve(Calendar *c, size_t count) {
+    if (count >= c->due_capacity) due_grow(c, count);
+}
+
 static void calendar_init(Calendar *c, uint32_t shift, uint32_t bits) {
     uint64_t slots = (uint64_t)1 << (bits < 6 ? 6 : bits);
     *c = (Calendar){.shift = shift, .mask = slots - 1};
     c->wheel = zeroed(slots, sizeof *c->wheel);
     c->occupied = zeroed(slots / 64, sizeof *c->occupied);
+    due_grow(c, 0);
+    c->end->time_ps = NEVER;
 }
 
 static inline Chunk *chunk_before(Event *end) {
@@ -50,16 +64,9 @@ static Event far_pop(Calendar *c) {
     return first;
 }
 
-static void due_reserve(Calendar *c, uint32_t count) {
-    if (count <= c->due_capacity) return;
-    c->due_capacity = count * 2 + 64;
-    c->due = resized(c->due, c->due_capacity, sizeof *c->due);
-    c->scratch = resized(c->scratch, c->due_capacity, sizeof *c->scratch);
-}
-
-static inline void insert_sorted(Event *events, uint32_t first, uint32_t at, Event event) {
-    for (; at > first && events[at - 1].time_ps > event.time_ps; at--) events[at] = events[at - 1];
-    events[at] = event;
+static inline void insert_sorted(const Event *first, Event *at, Event event) {
+    for (; at > first && at[-1].time_ps > event.time_ps; at--) at[0] = at[-1];
+    *at = event;
 }
 
 static COLD void push_off_wheel(Calendar *c, Event event) {
@@ -67,9 +74,10 @@ static COLD void push_off_wheel(Calendar *c, Event event) {
         far_push(c, event);
         return;
     }
-    if (c->due_next == c->due_count) c->due_next = c->due_count = 0;
-    due_reserve(c, c->due_count + 1);
-    insert_sorted(c->due, c->due_next, c->due_count++, event);
+    if (c->next == c->end) c->next = c->end = c->due;
+    due_reserve(c, (size_t)(c->end - c->due) + 1);
+    insert_sorted(c->next, c->end++, event);
+    c->end->time_ps = NEVER;
 }
 
 static APART Event *add_chunk(Calendar *c, uint64_t slot, Chunk *full) {
@@ -97,7 +105,7 @@ static inline void calendar_push(Calendar *c, Event event) {
 // A stable merge sort, which costs little on the few sorted runs that a slot consists of.
 static void sort_events(Event *events, uint32_t count, Event *scratch) {
     if (count <= 24) {
-        for (uint32_t i = 1; i < count; i++) insert_sorted(events, 0, i, events[i]);
+        for (uint32_t i = 1; i < count; i++) insert_sorted(events, events + i, events[i]);
         return;
     }
     uint32_t half = count / 2;
@@ -114,35 +122,40 @@ static inline void fetch_subject(Event event) {
     __builtin_prefetch((const char *)event.what), __builtin_prefetch((const char *)(event.what + CACHE_LINE));
 }
 
-// From `scratch` to `due`. A counting sort by the slot's 128 parts leaves few comparisons to be mispredicted.
-static void sort_slot(Calendar *c, uint32_t count) {
+// A counting sort by the slot's 128 parts leaves few comparisons to be mispredicted.
+static inline void sort_slot(Calendar *c, const Event *from, size_t count) {
     enum { PART_BITS = 7, PARTS = 1 << PART_BITS };
-    const Event *from = c->scratch;
     Event *to = c->due;
-    if (count <= 8 || count > 255) {
-        for (uint32_t i = 0; i < count; i++) to[i] = from[i], fetch_subject(from[i]);
-        sort_events(to, count, c->scratch);
+    if (count <= 4 || count > 255) {
+        for (size_t i = 0; i < count; i++) to[i] = from[i], fetch_subject(from[i]);
+        sort_events(to, (uint32_t)count, c->scratch);
         return;
     }
     unsigned shift = c->shift > PART_BITS ? c->shift - PART_BITS : 0;
     union {
         uint8_t each[PARTS];
         uint64_t eights[PARTS / 8];
-    } places = {0};
-    for (uint32_t i = 0; i < count; i++) {
-        places.each[from[i].time_ps >> shift & (PARTS - 1)]++;
+    } ends;
+    uint8_t parts[255];
+#pragma GCC unroll 16
+    for (size_t i = 0; i < PARTS / 8; i++) ends.eights[i] = 0;
+    for (size_t i = 0; i < count; i++) {
+        ends.each[parts[i] = from[i].time_ps >> shift & (PARTS - 1)]++;
         fetch_subject(from[i]);
     }
-    for (uint64_t i = 0, before = 0; i < PARTS / 8; i++) {  // the multiplication makes running sums of eight bytes
-        uint64_t sums = (places.eights[i] + before) * 0x0101010101010101;
-        places.eights[i] = sums - places.eights[i], before = sums >> 56;
+    uint64_t before = 0;
+#pragma GCC unroll 16
+    for (size_t i = 0; i < PARTS / 8; i++)  // the multiplication makes running sums of eight bytes
+        before = (ends.eights[i] = (ends.eights[i] + before) * 0x0101010101010101) >> 56;
+    for (size_t i = count; i--;) to[--ends.each[parts[i]]] = from[i];
+    uint64_t latest_ps = 0;
+    for (Event *event = to; event < to + count; event++) {
+        if (UNLIKELY(event->time_ps < latest_ps)) insert_sorted(to, event, *event);
+        else latest_ps = event->time_ps;
     }
-    for (uint32_t i = 0; i < count; i++) to[places.each[from[i].time_ps >> shift & (PARTS - 1)]++] = from[i];
-    for (uint32_t i = 1; i < count; i++)
-        if (to[i - 1].time_ps > to[i].time_ps) insert_sorted(to, 0, i, to[i]);
 }
 
-static uint64_t next_slot(const Calendar *c) {
+static inline uint64_t next_slot(const Calendar *c) {
     uint64_t far = c->far_count ? c->far[0].event.time_ps >> c->shift : NEVER;
     if (!c->occupied_slots) return far;
     for (uint64_t slot = c->slot + 1;; slot = (slot | 63) + 1) {
@@ -151,46 +164,63 @@ static uint64_t next_slot(const Calendar *c) {
     }
 }
 
+// Empties a slot of the wheel, and returns its events after the first `*count` of `scratch`. They last until a push.
+static inline const Event *take_slot(Calendar *c, uint64_t slot, size_t *count) {
+    Chunk *chunk = chunk_before(c->wheel[slot]);
+    if (!chunk) return c->scratch;
+    size_t far = *count, newest = (size_t)(c->wheel[slot] - chunk->events);
+    due_reserve(c, *count += chunk->older_events + newest);
+    c->wheel[slot] = NULL;
+    c->occupied[slot / 64] &= ~((uint64_t)1 << slot % 64);
+    c->occupied_slots--;
+    if (*count == newest) {
+        chunk->older = c->spare, c->spare = chunk;
+        return chunk->events;
+    }
+    for (Chunk *older; chunk; chunk = older, newest = CHUNK_EVENTS) {
+        memcpy(c->scratch + far + chunk->older_events, chunk->events, newest * sizeof(Event));
+        older = chunk->older;
+        chunk->older = c->spare, c->spare = chunk;
+    }
+    return c->scratch;
+}
+
+static inline void fetch_slot(const Calendar *c, uint64_t slot) {
+    const char *chunk = (const char *)chunk_before(c->wheel[slot & c->mask]);
+    if (!chunk) return;
+#pragma GCC unroll 8
+    for (size_t at = 0; at < CHUNK_BYTES; at += CACHE_LINE) __builtin_prefetch(chunk + at);
+}
+
 // Makes the next slot with events current, unless that starts after `until_ps`.
 static APART bool calendar_turn(Calendar *c, uint64_t until_ps) {
     uint64_t slot = next_slot(c);
     if (slot == NEVER || slot > until_ps >> c->shift) return false;
     c->slot = slot;
-    uint32_t count = 0;
+    size_t count = 0;
     while (c->far_count && c->far[0].event.time_ps >> c->shift == slot) {
         due_reserve(c, count + 1);
         c->scratch[count++] = far_pop(c);
     }
-    slot &= c->mask;
-    Chunk *chunk = chunk_before(c->wheel[slot]);
-    if (chunk) {
-        uint32_t far = count, newest = (uint32_t)(c->wheel[slot] - chunk->events);
-        due_reserve(c, count += (uint32_t)chunk->older_events + newest);
-        for (Chunk *older; chunk; chunk = older, newest = CHUNK_EVENTS) {
-            memcpy(c->scratch + far + chunk->older_events, chunk->events, newest * sizeof(Event));
-            older = chunk->older;
-            chunk->older = c->spare, c->spare = chunk;
-        }
-        c->wheel[slot] = NULL;
-        c->occupied[slot / 64] &= ~((uint64_t)1 << slot % 64);
-        c->occupied_slots--;
-    }
-    sort_slot(c, count);
-    c->due_next = 0, c->due_count = count;
+    const Event *events = take_slot(c, slot & c->mask, &count);
+    fetch_slot(c, slot + 1);
+    sort_slot(c, events, count);
+    c->next = c->due, c->end = c->due + count;
+    c->end->time_ps = NEVER;
     return true;
 }
 
 // Takes the first event if it is before `until_ps`.
 static inline bool calendar_pop(Calendar *c, uint64_t until_ps, Event *event) {
-    if (c->due_next == c->due_count && !calendar_turn(c, until_ps)) return false;
-    if (c->due[c->due_next].time_ps >= until_ps) return false;
-    *event = c->due[c->due_next++];
+    while (UNLIKELY(c->next->time_ps >= until_ps))
+        if (c->next != c->end || !calendar_turn(c, until_ps)) return false;
+    *event = *c->next++;
     return true;
 }
 
 // No event is earlier than this.
 static uint64_t calendar_soonest(const Calendar *c) {
-    if (c->due_next < c->due_count) return c->due[c->due_next].time_ps;
+    if (c->next != c->end) return c->next->time_ps;
     uint64_t slot = next_slot(c);
     return slot == NEVER ? NEVER : slot << c->shift;
 }

@@ -27,8 +27,9 @@ typedef struct FarEvent {
 } FarEvent;
 
 typedef struct Calendar {
-    Event *due;  // the current slot, sorted
-    uint32_t due_next, due_count, due_capacity;
+    Event *next, *end;  // what is left of the current slot, sorted; `end` is at NEVER
+    Event *due;         // their buffer
+    uint32_t due_capacity;
     uint32_t shift;
     uint64_t slot, mask;
     Event **wheel;  // past each slot's last event, in its newest chunk; NULL if it has none

@@ -46,7 +46,7 @@ static void worker_post(Engine *e, Flow *flow) {
     for (uint64_t chunk = tx->posted; chunk < MIN(flow->packets, tx->posted + flow->config.worker.slots); chunk++)
         if (slot_of(flow, chunk)->chunk == chunk) resend_push(tx, chunk, chunk + 1);
     tx->next = tx->posted = flow->packets;
-    if (!timer_is_set(&flow->timeout)) timer_set(e, &flow->timeout, e->status.now_ps + flow->config.nic->timeout_ps);
+    if (!timer_is_set(&flow->tx.timeout)) timer_set(e, &flow->tx.timeout, e->status.now_ps + flow->config.nic->timeout_ps);
 }
 
 static Packet *worker_send(Engine *e, Flow *flow) {
@@ -71,7 +71,7 @@ static Packet *worker_send(Engine *e, Flow *flow) {
 
 // While another rank is late the switches answer PENDING. So it gives up on silence, or if all ranks wait in vain.
 static void worker_timed_out(Engine *e, Timer *timer) {
-    Flow *flow = OWNER(Flow, timeout, timer);
+    Flow *flow = OWNER(Flow, tx.timeout, timer);
     Worker *w = flow->worker;
     uint64_t now_ps = e->status.now_ps, timeout_ps = flow->config.nic->timeout_ps;
     if (flow->tx.acked == flow->packets) return;
@@ -136,5 +136,5 @@ static void worker_add(Engine *e, Flow *flow) {
     template_init(&flow->tx.data, host->host.address, 239u << 24 | c->tree, (unsigned)flow->config.dscp << 2,
                   flow->config.source_port, 0);
     put32(flow->tx.data.bytes, 0x01005e00);
-    flow->timeout.fire = worker_timed_out;
+    flow->tx.timeout.fire = worker_timed_out;
 }

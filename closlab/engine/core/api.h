@@ -102,30 +102,30 @@ typedef struct WorkerConfig {
 // One queue pair and the bytes that it moves from `src` to `dst`.
 typedef struct FlowConfig {
     const NicConfig *nic;  // the caller keeps it alive
-    uint32_t src, dst;
-    uint8_t src_port, dst_port;  // by which each sends while that link is up
     uint64_t bytes;
     uint64_t message_bytes;  // 0: a job posts its messages
+    uint32_t first_psn;
+    uint8_t verb;
+    uint8_t dscp;
+    uint8_t src_port, dst_port;  // by which each sends while that link is up
+    uint32_t src, dst;
     uint64_t start_ps;
     uint64_t duration_ps;  // 0: until all bytes are through
     uint64_t idle_ps;      // between messages
     uint64_t reorder_ps;   // how long a selective receiver first waits for a missing packet
     uint64_t rate_bps;     // 0: the link's
     uint16_t place, pairs; // among those added in a row that share `rate_bps` and pause together
-    uint32_t first_psn;
     uint16_t source_port;
-    uint8_t verb;
-    uint8_t dscp;
     WorkerConfig worker;
 } FlowConfig;
 
 typedef struct FlowResult {
     uint64_t start_ps, end_ps;
     uint64_t confirmed_bytes;  // in order, as the requester knows
-    uint64_t delivered_bytes;  // each once, as the receiver knows
     uint64_t out_of_order, reorder_depth, retransmitted, timeouts;
     uint64_t ecn_marked, cnps, corrupt, path_changes;
-    uint64_t wire_bytes;  // of the data frames that it sent
+    uint64_t delivered_bytes;  // each once, as the receiver knows
+    uint64_t wire_bytes;       // of the data frames that it sent
     uint8_t outcome;
     uint8_t slowed;  // its congestion control took it below 80% of line rate
 } FlowResult;

@@ -6,7 +6,7 @@ Engine *engine_new(const EngineConfig *config) {
     e->config = *config;
     e->nodes = zeroed_aligned(config->nodes, sizeof *e->nodes, CACHE_LINE);
     e->ports = zeroed_aligned(config->ports, sizeof *e->ports, CACHE_LINE);
-    e->flows = zeroed(config->flows, sizeof *e->flows);
+    e->flows = zeroed_aligned(config->flows, sizeof *e->flows, CACHE_LINE);
     calendar_init(&e->calendar, config->slot_shift, config->slot_bits);
     return e;
 }

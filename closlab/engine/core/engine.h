@@ -142,6 +142,7 @@ struct Port {
     FILE *capture;
     struct Socket *socket;
     Queue queues[CLASSES];
+    uint8_t padding[CACHE_LINE];
 };
 
 _Static_assert(offsetof(Port, credit_due) <= CACHE_LINE && offsetof(Queue, counters.max_bytes) <= CACHE_LINE, "");

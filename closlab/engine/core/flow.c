@@ -16,23 +16,28 @@ typedef struct Sender {
     uint64_t posted;     // packets from here on may not be sent yet
     uint64_t acked;      // packets before this are confirmed
     uint64_t asked;      // an ACK was requested for the packet before this
-    uint32_t until_ask;  // packets until the next such request
-    uint32_t sent_wire_bytes;
-    uint64_t sent_ps;  // when the last packet began to leave
-    uint64_t stopped_until_ps;  // by source flow control
-    double link_bps;   // at its start
-    double byte_ps;    // its time a byte at the paced rate; 0 at line rate
+    uint64_t *times;     // a ring: when each unconfirmed packet left, plus 1; 0 if it was sent twice
     Port *port;
-    Flow *next_ready;
+    uint32_t retries;
     bool is_ready;
-    bool is_gated;  // by a window or by grants
+    bool is_gated;     // by a window or by grants
+    bool shares_rate;  // with the flow's other queue pairs
     uint8_t queue;
-    uint32_t resend_first, resend_count, resend_capacity;
-    Range *resend;
-    Timer pacer;
+    Timer timeout;       // the requester's
+    uint32_t until_ask;  // packets until the next ACK is requested
+    uint32_t sent_wire_bytes;
+    uint64_t sent_ps;           // when the last packet began to leave
+    uint64_t stopped_until_ps;  // by source flow control
+    double byte_ps;             // its time a byte at the paced rate; 0 at line rate
+    Flow *next_ready;
     Template data;
+    uint32_t resend_count, resend_first;
+    Timer pacer;
+    uint32_t resend_capacity;
+    Range *resend;
+    double link_bps;  // at its start
     Timer idle, control;
-    uint64_t *times, times_mask;  // a ring: when each unconfirmed packet left, plus 1; 0 if it was sent twice
+    uint64_t times_mask;
     uint64_t round_end;           // an ACK for a packet from here on begins a new round
     Pace pace;
     uint64_t granted, remaining_bytes;  // Homa: packets before this may be sent; of the message being sent
@@ -68,17 +73,17 @@ typedef struct Receiver {
     Inbound homa;
 } Receiver;
 
+// Here and in its parts, what every packet needs is kept together: six cache lines in all.
 struct Flow {
-    FlowConfig config;
-    FlowResult result;
     uint64_t packets, message_packets;
-    uint32_t retries;
-    Port *uplink;     // by which its last packet left the first switch
-    Timer timeout;    // the requester's
-    Sender tx;
-    Receiver rx;
-    Timer life;
+    Port *uplink;           // by which its last packet left the first switch
+    uint32_t addresses[2];  // of `config.src` and `config.dst`
+    FlowConfig config;
     Job *job;  // which posts its messages, so that `packets` and `config.bytes` grow
+    Timer life;
+    FlowResult result;
+    Receiver rx;
+    _Alignas(CACHE_LINE) Sender tx;
     Messages messages;
     Worker *worker;
     bool awaits_more;
@@ -181,7 +186,7 @@ static void burst_over(Engine *e, Flow *flow, uint64_t end_ps) {
 
 static void flow_end(Engine *e, Flow *flow, enum Outcome outcome) {
     flow->result.outcome = (uint8_t)outcome, flow->result.end_ps = e->status.now_ps;
-    Timer *timers[] = {&flow->timeout,    &flow->life,      &flow->tx.pacer, &flow->tx.idle,
+    Timer *timers[] = {&flow->tx.timeout,    &flow->life,      &flow->tx.pacer, &flow->tx.idle,
                        &flow->tx.control, &flow->rx.report, &flow->rx.repeat, &flow->rx.homa.repeat};
     for (size_t i = 0; i < sizeof timers / sizeof *timers; i++) timer_stop(timers[i]);
     e->interrupted |= !--e->status.open_flows;

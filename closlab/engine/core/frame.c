@@ -22,12 +22,16 @@ enum {
 // from a late one.
 enum { ID_RESENT = 1 };
 
-static inline uint32_t get16(const uint8_t *at) { return (uint32_t)at[0] << 8 | at[1]; }
-static inline uint32_t get32(const uint8_t *at) {
-    return (uint32_t)at[0] << 24 | (uint32_t)at[1] << 16 | (uint32_t)at[2] << 8 | at[3];
+static inline uint32_t get16(const uint8_t *at) {
+    uint16_t raw;
+    return memcpy(&raw, at, sizeof raw), __builtin_bswap16(raw);
 }
-static inline void put16(uint8_t *at, uint32_t value) { at[0] = (uint8_t)(value >> 8), at[1] = (uint8_t)value; }
-static inline void put32(uint8_t *at, uint32_t value) { put16(at, value >> 16), put16(at + 2, value); }
+static inline uint32_t get32(const uint8_t *at) {
+    uint32_t raw;
+    return memcpy(&raw, at, sizeof raw), __builtin_bswap32(raw);
+}
+static inline void put16(uint8_t *at, uint32_t value) { memcpy(at, &(uint16_t){__builtin_bswap16((uint16_t)value)}, 2); }
+static inline void put32(uint8_t *at, uint32_t value) { memcpy(at, &(uint32_t){__builtin_bswap32(value)}, 4); }
 static inline uint32_t get32_little(const uint8_t *at) { return __builtin_bswap32(get32(at)); }
 
 static inline unsigned frame_type(const Packet *packet) {
@@ -39,7 +43,7 @@ static inline bool frame_has_shim(const Packet *packet) {
 }
 
 // The IPv4 type of service, or 0. A cell has its packet's in the same place.
-static inline unsigned frame_tos(const Packet *packet) {
+static INLINED unsigned frame_tos(const Packet *packet) {
     if (LIKELY(frame_type(packet) == ETHERTYPE_IPV4) || frame_type(packet) == ETHERTYPE_CELL)
         return packet->bytes[AT_TOS];
     return frame_has_shim(packet) ? packet->bytes[SHIM_BYTES + AT_TOS] : 0;
@@ -53,8 +57,10 @@ static inline bool is_udp_to(const uint8_t *b, unsigned port) {
 // What the offsets count from if it is a RoCEv2 frame, with or without a shim; or NULL.
 static inline const uint8_t *frame_roce(const Packet *packet) {
     const uint8_t *b = packet->bytes;
-    if (frame_has_shim(packet)) b += SHIM_BYTES;
-    else if (frame_type(packet) != ETHERTYPE_IPV4 || packet->stored < AT_EXTENSION) return NULL;
+    if (UNLIKELY(frame_type(packet) != ETHERTYPE_IPV4 || packet->stored < AT_EXTENSION)) {
+        if (!frame_has_shim(packet)) return NULL;
+        b += SHIM_BYTES;
+    }
     return is_udp_to(b, ROCE_PORT) ? b : NULL;
 }
 
@@ -136,7 +142,7 @@ static void frame_sum_ip(Packet *packet) {
 }
 
 // A frame with `extension` bytes of headers after the BTH, for the caller to write, and then a payload.
-static inline Packet *frame_new(Engine *e, const Template *t, unsigned opcode, uint32_t psn, unsigned id,
+static INLINED Packet *frame_new(Engine *e, const Template *t, unsigned opcode, uint32_t psn, unsigned id,
                                 uint32_t extension, uint32_t payload) {
     uint32_t pad = -payload & 3, length = AT_EXTENSION + extension + payload + pad + ICRC_BYTES;
     Packet *packet = packet_new(e, e->config.whole_frames ? length : 0);

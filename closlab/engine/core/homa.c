@@ -119,7 +119,7 @@ static void sender_on_grant(Engine *e, Flow *flow, const Packet *packet) {
         tx->granted_priority = (uint8_t)MIN(packet->bytes[AT_GRANT], flow->config.nic->homa.scheduled - 1);
     }
     if (packet->bytes[AT_PSN] & 0x80) send_busy(e, flow, false);
-    flow->retries = 0;
+    flow->tx.retries = 0;
     sender_on_acknowledge(e, flow, packet);
     sender_offer(e, flow);
 }

@@ -97,18 +97,23 @@ static COLD bool take_source_pause(Engine *e, const Port *port, const Packet *pa
     return true;
 }
 
+static inline bool is_between_ends(const Flow *flow, const Node *host, const Packet *packet, bool at_sender) {
+    return flow->config.verb < VERB_AGGREGATE && get32(packet->bytes + AT_SRC) == flow->addresses[at_sender] &&
+           get32(packet->bytes + AT_DST) == flow->addresses[!at_sender] &&
+           host == (at_sender ? flow->tx.port : flow->rx.port)->node;
+}
+
 static APART void nic_receive(Engine *e, Port *port, Packet *packet) {
     const Node *host = port->node;
     uint8_t shim[SHIM_BYTES];
     if (UNLIKELY(frame_has_shim(packet))) shim_take(packet, shim), e->shim = shim;
-    bool is_roce = frame_roce(packet), is_mine = is_roce && get32(packet->bytes + AT_DST) == host->host.address;
-    Flow *flow = is_mine ? flow_of_qp(e, roce_qp(packet->bytes)) : NULL;
+    bool is_roce = frame_roce(packet);
+    Flow *flow = is_roce ? flow_of_qp(e, roce_qp(packet->bytes)) : NULL;
     bool at_sender = flow && roce_qp(packet->bytes) & 1;
-    if (flow && flow->config.verb < VERB_AGGREGATE && host == (at_sender ? flow->tx.port : flow->rx.port)->node &&
-        !memcmp(packet->bytes + AT_SRC, (at_sender ? flow->rx.reply : flow->tx.data).bytes + AT_SRC, 4)) {
-        if (flow->result.outcome == FLOW_OPEN) flow_receive(e, flow, packet, at_sender);
+    if (LIKELY(flow && is_between_ends(flow, host, packet, at_sender))) {
+        if (LIKELY(flow->result.outcome == FLOW_OPEN)) flow_receive(e, flow, packet, at_sender);
     } else if (!worker_take(e, host, packet) && !take_source_pause(e, port, packet)) {
-        e->status.stray_frames += is_roce && !is_mine;
+        e->status.stray_frames += is_roce && get32(packet->bytes + AT_DST) != host->host.address;
         if (host->listens) post(e, NOTICE_CAPTURE, host, packet->bytes, packet->stored, packet->length);
     }
     e->shim = NULL;
@@ -123,9 +128,9 @@ static void post_next(Engine *e, Flow *flow) {
 static void idle_over(Engine *e, Timer *timer) { post_next(e, OWNER(Flow, tx.idle, timer)); }
 
 static void timed_out(Engine *e, Timer *timer) {
-    Flow *flow = OWNER(Flow, timeout, timer);
+    Flow *flow = OWNER(Flow, tx.timeout, timer);
     flow->result.timeouts++;
-    if (flow->retries++ == flow->config.nic->retries) {
+    if (flow->tx.retries++ == flow->config.nic->retries) {
         flow_fail(e, flow);
         return;
     }
@@ -150,8 +155,9 @@ uint32_t flow_add(Engine *e, const FlowConfig *c) {
     uint32_t number = e->flow_count++, qp = flow_receiver_qp(number);
     Flow *flow = &e->flows[number];
     flow->config = *c, flow->result.start_ps = NEVER;
-    if (c->verb == VERB_OBSERVED) return number;
     const Node *src = &e->nodes[c->src], *dst = &e->nodes[c->dst];
+    flow->addresses[0] = src->host.address, flow->addresses[1] = dst->host.address;
+    if (c->verb == VERB_OBSERVED) return number;
     Sender *tx = &flow->tx;
     Receiver *rx = &flow->rx;
     flow->message_packets = c->message_bytes ? divide_up(c->message_bytes, c->nic->mtu) : NEVER / 2;
@@ -162,13 +168,14 @@ uint32_t flow_add(Engine *e, const FlowConfig *c) {
     const HomaConfig *homa = c->verb == VERB_HOMA ? &c->nic->homa : NULL;
     unsigned reply_dscp = homa ? homa->dscps[homa->priorities - 1] : e->config.control_dscp;
     tx->queue = e->config.class_of_dscp[homa ? homa->dscps[0] : c->dscp], tx->until_ask = c->nic->ack_every;
+    tx->shares_rate = c->rate_bps && c->pairs > 1;
     tx->pace = (Pace){.wake_ps = NEVER, .rtt_ps = (double)c->nic->rtt_ps, .settings = c->nic->settings};
     rx->queue = e->config.class_of_dscp[reply_dscp];
     rx->reorder_ps = c->reorder_ps;
     template_init(&tx->data, src->host.address, dst->host.address, (unsigned)c->dscp << 2 | ECN_CAPABLE, c->source_port,
                   qp);
     template_init(&rx->reply, dst->host.address, src->host.address, reply_dscp << 2, c->source_port, qp + 1);
-    timer_init(&flow->life, flow_start), timer_init(&flow->timeout, timed_out);
+    timer_init(&flow->life, flow_start), timer_init(&flow->tx.timeout, timed_out);
     timer_init(&tx->pacer, pacer_due), timer_init(&tx->idle, idle_over), timer_init(&tx->control, control_due);
     timer_init(&rx->report, report_due), timer_init(&rx->repeat, repeat_due), timer_init(&rx->homa.repeat, grant_again);
     if (c->verb == VERB_AGGREGATE) worker_add(e, flow);

@@ -46,14 +46,12 @@ static inline bool sender_has_work(const Flow *flow) {
     return (in_sequence || tx->resend_count) && flow->result.outcome == FLOW_OPEN;
 }
 
-static inline bool shares_rate(const Flow *flow) { return flow->config.rate_bps && flow->config.pairs > 1; }
-
 // Joins the NIC's round robin, now or when the paced rate allows.
 static inline void sender_offer(Engine *e, Flow *flow) {
     Sender *tx = &flow->tx;
     if (tx->is_ready || !sender_has_work(flow)) return;
     uint64_t allowed_ps = MAX(tx->sent_ps + (uint64_t)(tx->sent_wire_bytes * tx->byte_ps), tx->stopped_until_ps);
-    if (shares_rate(flow)) {  // a picosecond apart, so that they take turns
+    if (UNLIKELY(tx->shares_rate)) {  // a picosecond apart, so that they take turns
         const Flow *first = flow - flow->config.place;
         unsigned behind = (unsigned)(flow->config.place + flow->config.pairs - first->turn) % flow->config.pairs;
         if (first->shared_ps) allowed_ps = MAX(allowed_ps, first->shared_ps + behind);

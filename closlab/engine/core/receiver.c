@@ -58,7 +58,7 @@ static void reader_post(Engine *e, Flow *flow) {
     uint64_t end = MIN((messages_done(flow) + ahead) * flow->message_packets, flow->packets);
     send_read_requests(e, flow, rx->requested, end);
     rx->requested = end;
-    timer_set(e, &flow->timeout, e->status.now_ps + flow->config.nic->timeout_ps);
+    timer_set(e, &flow->tx.timeout, e->status.now_ps + flow->config.nic->timeout_ps);
 }
 
 static void reader_on_timeout(Engine *e, Flow *flow) {
@@ -66,12 +66,12 @@ static void reader_on_timeout(Engine *e, Flow *flow) {
 }
 
 static void reader_on_progress(Engine *e, Flow *flow) {
-    flow->retries = 0;
+    flow->tx.retries = 0;
     if (flow->rx.expected == flow->packets) {
         flow_end(e, flow, FLOW_FINISHED);
         if (flow->config.idle_ps) burst_over(e, flow, e->status.now_ps);
     } else if (flow->config.idle_ps && flow->rx.expected == flow->rx.requested) {
-        timer_stop(&flow->timeout);
+        timer_stop(&flow->tx.timeout);
         burst_over(e, flow, e->status.now_ps);
     } else {
         reader_post(e, flow);

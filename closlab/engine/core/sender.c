@@ -35,7 +35,7 @@ static inline void ask_for_ack(Engine *e, Flow *flow, Packet *packet, uint64_t i
     packet->bytes[AT_PSN] = 0x80;
     flow->tx.until_ask = flow->config.nic->ack_every;
     flow->tx.asked = MAX(flow->tx.asked, index + 1);
-    if (!timer_is_set(&flow->timeout)) timer_set(e, &flow->timeout, e->status.now_ps + flow->config.nic->timeout_ps);
+    if (!timer_is_set(&flow->tx.timeout)) timer_set(e, &flow->tx.timeout, e->status.now_ps + flow->config.nic->timeout_ps);
 }
 
 static inline Packet *data_frame(Engine *e, const Flow *flow, uint64_t index, Segment s, bool resent) {
@@ -71,13 +71,13 @@ static bool shuts_gate(const Flow *flow, uint64_t index, Segment s) {
 // Makes the frame that the NIC sends now for a flow whose turn has come.
 static inline Packet *sender_send(Engine *e, Flow *flow) {
     Sender *tx = &flow->tx;
-    if (UNLIKELY(flow->worker)) return worker_send(e, flow);
+    if (UNLIKELY(flow->config.verb == VERB_AGGREGATE)) return worker_send(e, flow);
     if (tx->stopped_until_ps > e->status.now_ps) {
         sender_offer(e, flow);
         return NULL;
     }
-    Flow *first = flow - flow->config.place;
-    if (shares_rate(flow) && first->shared_ps > e->status.now_ps) {
+    Flow *first = UNLIKELY(tx->shares_rate) ? flow - flow->config.place : NULL;
+    if (first && first->shared_ps > e->status.now_ps) {
         sender_offer(e, flow);
         return NULL;
     }
@@ -99,10 +99,11 @@ static inline Packet *sender_send(Engine *e, Flow *flow) {
     const CongestionControl *control = control_of(flow);
     if (UNLIKELY(nic->telemetry)) packet = shim_add(e, packet, NULL);
     if (control->on_ack) note_sending(e, tx, index, resent);
-    flow->result.retransmitted += resent, flow->result.wire_bytes += wire_bytes(packet);
-    tx->fresh += !resent;
+    flow->result.wire_bytes += wire_bytes(packet);
+    if (UNLIKELY(resent)) flow->result.retransmitted++;
+    else tx->fresh++;
     tx->sent_ps = e->status.now_ps, tx->sent_wire_bytes = wire_bytes(packet);
-    if (shares_rate(flow)) {
+    if (first) {
         first->shared_ps = tx->sent_ps + (uint64_t)(tx->sent_wire_bytes * 8e12 / (double)flow->config.rate_bps);
         first->turn = (uint16_t)(flow->config.place + 1);
     }
@@ -119,9 +120,9 @@ static inline Packet *sender_send(Engine *e, Flow *flow) {
 static inline void sender_confirm(Engine *e, Flow *flow, uint64_t end) {
     Sender *tx = &flow->tx;
     if (end <= tx->acked) return;
-    tx->acked = end, tx->next = MAX(tx->next, end), flow->retries = 0;
+    tx->acked = end, tx->next = MAX(tx->next, end), flow->tx.retries = 0;
     if (end == flow->packets && !flow->awaits_more) flow_end(e, flow, FLOW_FINISHED);
-    else timer_set(e, &flow->timeout, end < tx->asked ? e->status.now_ps + flow->config.nic->timeout_ps : NEVER);
+    else timer_set(e, &flow->tx.timeout, end < tx->asked ? e->status.now_ps + flow->config.nic->timeout_ps : NEVER);
     if (!flow->config.message_bytes) job_on_confirmed(e, flow);
 }
 

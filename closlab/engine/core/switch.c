@@ -188,7 +188,7 @@ static void reenter(Engine *e, Packet *packet) {
 static INLINED Flow *observe(Engine *e, Port *port, const Packet *packet) {
     const uint8_t *b = port->is_edge ? frame_roce(packet) : NULL;
     Flow *flow = b && opcode_is_data(b[AT_OPCODE]) ? flow_of_qp(e, roce_qp(b)) : NULL;
-    if (!flow || e->nodes[flow->config.src].host.address != get32(b + AT_SRC)) return NULL;
+    if (!flow || flow->addresses[0] != get32(b + AT_SRC)) return NULL;
     port->node->resent = flow->config.verb != VERB_OBSERVED && roce_is_resent(b);
     return flow;
 }

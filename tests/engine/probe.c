@@ -13,7 +13,9 @@ void probe_push(Calendar *calendar, uint64_t time_ps, uint64_t tag) { calendar_p
 
 uint64_t probe_pop(Calendar *calendar, uint64_t until_ps) {
     Event event;
-    return calendar_pop(calendar, until_ps, &event) ? event.what : 0;
+    while (!calendar_pop(calendar, until_ps, &event))
+        if (!calendar_turn(calendar, until_ps)) return 0;
+    return event.what;
 }
 
 void probe_free(Calendar *calendar) { calendar_free(calendar), free(calendar); }

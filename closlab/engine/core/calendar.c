@@ -118,16 +118,12 @@ static void sort_events(Event *events, uint32_t count, Event *scratch) {
             right < count && events[right].time_ps < scratch[left].time_ps ? events[right++] : scratch[left++];
 }
 
-static inline void fetch_subject(Event event) {
-    __builtin_prefetch((const char *)event.what), __builtin_prefetch((const char *)(event.what + CACHE_LINE));
-}
-
 // A counting sort by the slot's 128 parts leaves few comparisons to be mispredicted.
 static inline void sort_slot(Calendar *c, const Event *from, size_t count) {
     enum { PART_BITS = 7, PARTS = 1 << PART_BITS };
     Event *to = c->due;
     if (count <= 4 || count > 255) {
-        for (size_t i = 0; i < count; i++) to[i] = from[i], fetch_subject(from[i]);
+        for (size_t i = 0; i < count; i++) to[i] = from[i];
         sort_events(to, (uint32_t)count, c->scratch);
         return;
     }
@@ -139,10 +135,7 @@ static inline void sort_slot(Calendar *c, const Event *from, size_t count) {
     uint8_t parts[255];
 #pragma GCC unroll 16
     for (size_t i = 0; i < PARTS / 8; i++) ends.eights[i] = 0;
-    for (size_t i = 0; i < count; i++) {
-        ends.each[parts[i] = from[i].time_ps >> shift & (PARTS - 1)]++;
-        fetch_subject(from[i]);
-    }
+    for (size_t i = 0; i < count; i++) ends.each[parts[i] = from[i].time_ps >> shift & (PARTS - 1)]++;
     uint64_t before = 0;
 #pragma GCC unroll 16
     for (size_t i = 0; i < PARTS / 8; i++)  // the multiplication makes running sums of eight bytes
@@ -185,15 +178,9 @@ static inline const Event *take_slot(Calendar *c, uint64_t slot, size_t *count) 
     return c->scratch;
 }
 
-static inline void fetch_slot(const Calendar *c, uint64_t slot) {
-    const char *chunk = (const char *)chunk_before(c->wheel[slot & c->mask]);
-    if (!chunk) return;
-#pragma GCC unroll 8
-    for (size_t at = 0; at < CHUNK_BYTES; at += CACHE_LINE) __builtin_prefetch(chunk + at);
-}
-
-// Makes the next slot with events current, unless that starts after `until_ps`.
-static APART bool calendar_turn(Calendar *c, uint64_t until_ps) {
+// Makes the next slot with events current, unless this one has some left or that starts after `until_ps`.
+static inline bool calendar_turn(Calendar *c, uint64_t until_ps) {
+    if (c->next != c->end) return false;
     uint64_t slot = next_slot(c);
     if (slot == NEVER || slot > until_ps >> c->shift) return false;
     c->slot = slot;
@@ -203,17 +190,15 @@ static APART bool calendar_turn(Calendar *c, uint64_t until_ps) {
         c->scratch[count++] = far_pop(c);
     }
     const Event *events = take_slot(c, slot & c->mask, &count);
-    fetch_slot(c, slot + 1);
     sort_slot(c, events, count);
     c->next = c->due, c->end = c->due + count;
     c->end->time_ps = NEVER;
     return true;
 }
 
-// Takes the first event if it is before `until_ps`.
+// Takes the current slot's first event if it is before `until_ps`.
 static inline bool calendar_pop(Calendar *c, uint64_t until_ps, Event *event) {
-    while (UNLIKELY(c->next->time_ps >= until_ps))
-        if (c->next != c->end || !calendar_turn(c, until_ps)) return false;
+    if (UNLIKELY(c->next->time_ps >= until_ps)) return false;
     *event = *c->next++;
     return true;
 }

@@ -27,5 +27,6 @@
 #include "voq.c"
 #include "switch.c"
 #include "patching.c"
+#include "prefetch.c"
 #include "engine.c"
 #include "wall.c"

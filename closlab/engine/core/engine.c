@@ -63,18 +63,23 @@ static COLD void dispatch_rare(Engine *e, EventKind kind, Packet *packet) {
     else after_delay(e, packet);
 }
 
+static APART bool advance(Engine *e, uint64_t until_ps) {
+    bool turned = calendar_turn(&e->calendar, until_ps);
+    if (turned) prefetch_coming(e);
+    else if (until_ps != NEVER) e->status.now_ps = MAX(e->status.now_ps, until_ps);
+    return turned;
+}
+
 void engine_run(Engine *e, uint64_t until_ps, uint64_t budget) {
     e->interrupted = false;
     serve_kicked(e);
     for (Event event; !e->interrupted && budget; budget--) {
-        if (!calendar_pop(&e->calendar, until_ps, &event)) {
-            if (until_ps != NEVER) e->status.now_ps = MAX(e->status.now_ps, until_ps);
-            return;
-        }
+        while (!calendar_pop(&e->calendar, until_ps, &event))
+            if (!advance(e, until_ps)) return;
         assert(event.time_ps >= e->status.now_ps);
         e->status.now_ps = event.time_ps;
-        EventKind kind = event.what & 7;
-        void *subject = (void *)(event.what - kind);
+        EventKind kind = event_kind(event);
+        void *subject = event_subject(event);
         if (kind == EVENT_AT_SWITCH) arrive(e, subject, false);
         else if (kind == EVENT_PORT_FREE) port_serve(e, subject);
         else if (kind == EVENT_AT_HOST) arrive(e, subject, true);

@@ -48,7 +48,12 @@ typedef enum EventKind {
     EVENT_DELAYED,      // for the egress of a port with no queue, such as the CPU's; or held for its tail
     EVENT_INJECT,       // from a generator on a host
     EVENT_WIRE,         // on the wall clock: due on the socket of its `port`
+    EVENT_KINDS,
 } EventKind;
+
+_Static_assert(EVENT_KINDS <= 8, "a kind has three bits");
+static inline EventKind event_kind(Event event) { return (EventKind)(event.what & 7); }
+static inline void *event_subject(Event event) { return (void *)(event.what & ~(uintptr_t)7); }
 
 // `Packet.kind`. Inside a switch the low three bits are the class in which the frame arrived.
 enum {

@@ -1,0 +1,67 @@
+// Has the processor fetch what the coming events will need. Nothing here changes a result.
+//
+// A small fabric stays in the second-level cache, so only the current slot's packets and ports are fetched.
+// A large one would wait for memory at every step from an event to its packet, and from there to its port and
+// flow. So each step is taken one slot before the next, for all of a slot's events at once.
+#include "engine.h"
+
+enum { LARGE_FABRIC = 1024 };  // ports
+
+static INLINED void fetch(const void *start, size_t lines) {
+    for (size_t line = 0; line < lines; line++)
+        __builtin_prefetch((const void *)((uintptr_t)start + line * CACHE_LINE));
+}
+
+static INLINED void fetch_subjects(const Event *event, const Event *end) {
+    for (; event < end; event++) fetch((const void *)event->what, 2);
+}
+
+// The bytes may be anything, and so may the flow.
+static INLINED const Flow *likely_flow(const Engine *e, const Packet *packet) {
+    uint32_t number = (roce_qp(packet->bytes) - FIRST_QP) / 2;
+    return e->flows + (number < e->flow_count ? number : 0);
+}
+
+// The events are of one chunk. Sorting them by kind first saves a mispredicted branch for each.
+static INLINED void fetch_surroundings(const Engine *e, const Event *event, const Event *end) {
+    const void *subjects[EVENT_KINDS][CHUNK_EVENTS];
+    uint8_t counts[EVENT_KINDS] = {0};
+    for (; event < end; event++) subjects[event_kind(*event)][counts[event_kind(*event)]++] = event_subject(*event);
+    for (size_t i = 0; i < counts[EVENT_AT_SWITCH]; i++) {
+        const Packet *packet = subjects[EVENT_AT_SWITCH][i];
+        const Port *port = &e->ports[packet->port];
+        fetch(port, 1), fetch(&port->queues[e->config.class_of_dscp[packet->bytes[AT_TOS] >> 2]], 1);
+        fetch(likely_flow(e, packet), 1);
+    }
+    unsigned replies = e->config.class_of_dscp[e->config.control_dscp];
+    for (size_t i = 0; i < counts[EVENT_AT_HOST]; i++) {
+        const Packet *packet = subjects[EVENT_AT_HOST][i];
+        const Port *port = &e->ports[packet->port];
+        const Flow *flow = likely_flow(e, packet);
+        fetch(port, 1), fetch(&port->queues[replies], 1), fetch(flow, 1), fetch(&flow->result.outcome, 1);
+        fetch(roce_qp(packet->bytes) & 1 ? (const void *)&flow->tx : &flow->result.outcome, 2);
+    }
+    for (size_t i = 0; i < counts[EVENT_PORT_FREE]; i++) {
+        const Port *port = subjects[EVENT_PORT_FREE][i];
+        fetch(&port->queues[31 - __builtin_clz(port->backlog | 1u)], 1);
+    }
+}
+
+static inline Event *end_of_slot(const Calendar *c, uint64_t ahead) { return c->wheel[(c->slot + ahead) & c->mask]; }
+
+static inline Event *end_of_older(Event *end) {
+    Chunk *older = chunk_before(end)->older;
+    return older ? older->events + CHUNK_EVENTS : NULL;
+}
+
+static INLINED void prefetch_coming(const Engine *e) {
+    const Calendar *c = &e->calendar;
+    if (e->config.ports < LARGE_FABRIC) {
+        fetch_subjects(c->next, c->end);
+        return;
+    }
+    if (end_of_slot(c, 3)) fetch(chunk_before(end_of_slot(c, 3)), CHUNK_BYTES / CACHE_LINE);
+    for (Event *end = end_of_slot(c, 2); end; end = end_of_older(end)) fetch_subjects(chunk_before(end)->events, end);
+    for (Event *end = end_of_slot(c, 1); end; end = end_of_older(end))
+        fetch_surroundings(e, chunk_before(end)->events, end);
+}

@@ -29,11 +29,11 @@ _FILE = """\
 
 static UNUSED const uint8_t zeros[{zeros}] = {{0}};
 
-static void run_ingress(Switch *self, Packet *packet, UNUSED uint32_t port, const Carried *carried) {{
+APART void run_ingress(Switch *self, Packet *packet, UNUSED uint32_t port, const Carried *carried) {{
 {ingress}
 }}
 
-static Packet *egress(Pipeline *pipeline, Packet *packet, UNUSED const Dequeue *dequeue) {{
+APART Packet *egress(Pipeline *pipeline, Packet *packet, UNUSED const Dequeue *dequeue) {{
     Switch *self = (Switch *)pipeline;
 {egress}
 }}
@@ -203,7 +203,11 @@ class _Architecture:
         length = ar.unsigned(16, "(uint64_t)packet->length")
         stage.line("Chassis *chassis = self->chassis;")
         stage.line(f"UNUSED uint8_t elsewhere[{self.parser_reach + 1}];")
-        if clones or resubmits:
+        if usual and clones:  # a copy of one size, which the C compiler drops if the fit leaves no clone
+            stage.line("if (unlikely(packet->stored > SMALLEST_BUFFER)) goto unusual;")
+            stage.line("uint8_t original[SMALLEST_BUFFER];")
+            stage.line("memcpy(original, packet->bytes, sizeof original);")
+        elif clones or resubmits:
             stage.line(f"uint8_t original[{max(self.parser_reach, 1)}];")
             stage.line("save_original(original, sizeof original, packet);")
         if resubmits:

@@ -8,6 +8,7 @@
 
 #define INLINE static inline __attribute__((always_inline, unused))
 #define COLD static __attribute__((noinline, cold, unused))
+#define APART static __attribute__((noinline))
 #define UNUSED __attribute__((unused))
 #define EXPORT __attribute__((visibility("default")))
 #define unlikely(condition) __builtin_expect(!!(condition), 0)
@@ -36,6 +37,7 @@ typedef struct Index {
 typedef struct Shard {
     Index index;
     uint64_t best;  // no entry's rank is lower
+    uint64_t low, high;  // no entry's first word is outside these
     uint64_t mask[];
 } Shard;
 
@@ -97,6 +99,7 @@ INLINE int matches(const Entry *entry, const Shard *shard, const uint64_t *key, 
 INLINE Entry *find_prefix(const Shards *table, const uint64_t *key, uint32_t key_words) {
     for (const uint8_t *at = table->first; at != table->end; at += shard_size(key_words)) {
         const Shard *shard = (const Shard *)(const void *)at;
+        if ((key[0] & shard->mask[0]) - shard->low > shard->high - shard->low) continue;
         for (Entry *entry = bucket_of(shard, key, key_words); entry; entry = entry->next)
             if (matches(entry, shard, key, key_words)) return entry;
     }

@@ -87,7 +87,7 @@ static uint8_t *append_shard(Shards *table, const uint64_t *mask, uint32_t key_w
     table->first = first, table->end = first + used + shard_size(key_words);
     Shard *shard = shard_at(first + used);
     memset(&shard->index, 0, sizeof shard->index);
-    shard->best = UINT64_MAX;
+    shard->best = shard->low = UINT64_MAX, shard->high = 0;
     memcpy(shard->mask, mask, key_words * 8u);
     return first + used;
 }
@@ -108,6 +108,8 @@ static int insert_masked(Shards *table, Entry *entry, const uint64_t *mask, uint
         discard_if_empty(table, at, size);
         return status;
     }
+    if (entry->words[0] < shard_at(at)->low) shard_at(at)->low = entry->words[0];
+    if (entry->words[0] > shard_at(at)->high) shard_at(at)->high = entry->words[0];
     if (entry->rank < shard_at(at)->best) shard_at(at)->best = entry->rank;
     for (; at != table->first && shard_at(at)->best < shard_at(at - size)->best; at -= size)
         for (uint8_t *left = at - size, *right = at; left != at; left++, right++) {

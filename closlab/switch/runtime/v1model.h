@@ -17,8 +17,8 @@ typedef struct Carried {
     uint64_t words[CARRIED_WORDS];
 } Carried;
 
-static void run_ingress(Switch *self, Packet *packet, uint32_t port, const Carried *carried);
-static Packet *egress(Pipeline *pipeline, Packet *packet, const Dequeue *dequeue);
+APART void run_ingress(Switch *self, Packet *packet, uint32_t port, const Carried *carried);
+APART Packet *egress(Pipeline *pipeline, Packet *packet, const Dequeue *dequeue);
 
 INLINE int burn(uint32_t *fuel) { return *fuel && --*fuel; }
 

@@ -138,8 +138,10 @@ static inline void sort_slot(Calendar *c, const Event *from, size_t count) {
     for (size_t i = 0; i < count; i++) ends.each[parts[i] = from[i].time_ps >> shift & (PARTS - 1)]++;
     uint64_t before = 0;
 #pragma GCC unroll 16
-    for (size_t i = 0; i < PARTS / 8; i++)  // the multiplication makes running sums of eight bytes
-        before = (ends.eights[i] = (ends.eights[i] + before) * 0x0101010101010101) >> 56;
+    for (size_t i = 0; i < PARTS / 8; i++) {
+        const uint64_t ones = 0x0101010101010101, sums = ends.eights[i] * ones;  // running sums of eight bytes
+        ends.eights[i] = sums + before * ones, before += sums >> 56;
+    }
     for (size_t i = count; i--;) to[--ends.each[parts[i]]] = from[i];
     uint64_t latest_ps = 0;
     for (Event *event = to; event < to + count; event++) {

@@ -233,6 +233,11 @@ static inline void *zeroed_aligned(size_t count, size_t size, size_t alignment) 
 }
 static inline void *resized(void *old, size_t count, size_t size) { return enough(realloc(old, count * size)); }
 
+static INLINED void fetch(const void *start, size_t lines) {
+    for (size_t line = 0; line < lines; line++)
+        __builtin_prefetch((const void *)((uintptr_t)start + line * CACHE_LINE));
+}
+
 // SplitMix64 (Steele, Lea and Flood, 2014).
 static inline uint64_t next_random(uint64_t *state) {
     uint64_t z = *state += 0x9e3779b97f4a7c15;

@@ -18,8 +18,7 @@ static inline Packet *queue_pop(Port *port, unsigned index) {
     queue->first = packet->next;
     queue->bytes -= packet->length, queue->packets--, port->bytes -= packet->length;
     if (!queue->first) port->backlog &= (uint8_t)~(1u << index);
-    __builtin_prefetch(queue->first);
-    __builtin_prefetch((const char *)((uintptr_t)queue->first + 64));
+    fetch(queue->first ? queue->first : packet, 2);  // fetching from NULL would cost a page walk
     return packet;
 }
 

@@ -7,11 +7,6 @@
 
 enum { LARGE_FABRIC = 1024 };  // ports
 
-static INLINED void fetch(const void *start, size_t lines) {
-    for (size_t line = 0; line < lines; line++)
-        __builtin_prefetch((const void *)((uintptr_t)start + line * CACHE_LINE));
-}
-
 static INLINED void fetch_subjects(const Event *event, const Event *end) {
     for (; event < end; event++) fetch((const void *)event->what, 2);
 }

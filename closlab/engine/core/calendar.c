@@ -19,7 +19,7 @@ static void calendar_init(Calendar *c, uint32_t shift, uint32_t bits) {
     c->wheel = zeroed(slots, sizeof *c->wheel);
     c->occupied = zeroed(slots / 64, sizeof *c->occupied);
     due_grow(c, 0);
-    c->end->time_ps = NEVER;
+    *c->end = (Event){NEVER, (uintptr_t)c};
 }
 
 static inline Chunk *chunk_before(Event *end) {
@@ -77,7 +77,7 @@ static COLD void push_off_wheel(Calendar *c, Event event) {
     if (c->next == c->end) c->next = c->end = c->due;
     due_reserve(c, (size_t)(c->end - c->due) + 1);
     insert_sorted(c->next, c->end++, event);
-    c->end->time_ps = NEVER;
+    *c->end = (Event){NEVER, (uintptr_t)c};
 }
 
 static APART Event *add_chunk(Calendar *c, uint64_t slot, Chunk *full) {
@@ -194,7 +194,7 @@ static inline bool calendar_turn(Calendar *c, uint64_t until_ps) {
     const Event *events = take_slot(c, slot & c->mask, &count);
     sort_slot(c, events, count);
     c->next = c->due, c->end = c->due + count;
-    c->end->time_ps = NEVER;
+    *c->end = (Event){NEVER, (uintptr_t)c};
     return true;
 }
 

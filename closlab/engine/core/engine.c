@@ -78,6 +78,7 @@ void engine_run(Engine *e, uint64_t until_ps, uint64_t budget) {
             if (!advance(e, until_ps)) return;
         assert(event.time_ps >= e->status.now_ps);
         e->status.now_ps = event.time_ps;
+        fetch(*(void **)event_subject(*e->calendar.next), 1);
         EventKind kind = event_kind(event);
         void *subject = event_subject(event);
         if (kind == EVENT_AT_SWITCH) arrive(e, subject, false);

@@ -114,11 +114,11 @@ typedef struct Queue {
 
 typedef struct Port Port;
 struct Port {
+    Port *next_kicked;
     uint64_t busy_until_ps;
     uint64_t byte_time;  // picoseconds, times 2^16
     uint64_t flight_ps;  // the link's delay and the peer's latency
     Node *node;
-    Port *next_kicked;
     uint32_t peer;
     uint32_t bytes, max_bytes;
     uint16_t number;

@@ -22,11 +22,15 @@ static inline Packet *queue_pop(Port *port, unsigned index) {
     return packet;
 }
 
+static inline void await_link(Engine *e, Port *port) {
+    port->next_kicked = (Port *)&port->queues[31 - __builtin_clz(port->backlog | 1u)];
+    schedule(e, port->busy_until_ps, EVENT_PORT_FREE, port);
+}
 // Has the port look for work as soon as its link is free.
 static inline void port_request(Engine *e, Port *port) {
     if (port->armed) return;
     port->armed = true;
-    if (port->busy_until_ps > e->status.now_ps) schedule(e, port->busy_until_ps, EVENT_PORT_FREE, port);
+    if (port->busy_until_ps > e->status.now_ps) await_link(e, port);
     else port->next_kicked = e->kicked, e->kicked = port;
 }
 
@@ -98,7 +102,7 @@ static INLINED void link_send(Engine *e, Port *port, Packet *packet, QueueCounte
         return;
     }
     port->busy_until_ps = e->status.now_ps + sending_ps(port, wire_bytes(packet));
-    packet->port = port->peer;
+    packet->port = port->peer, packet->next = (Packet *)&e->ports[port->peer];
     schedule(e, port->busy_until_ps + port->flight_ps, arrival_beyond(port), packet);
 }
 
@@ -132,7 +136,7 @@ static APART void serve_with_care(Engine *e, Port *port) {
         unsigned ready = port->backlog & ~port->paused & ~fence_holds(port);
         if (!(ready | port->pause_due | port->credit_due)) break;
         if (port->busy_until_ps > e->status.now_ps) {
-            schedule(e, port->busy_until_ps, EVENT_PORT_FREE, port);
+            await_link(e, port);
             return;
         }
         if (port->pause_due) link_send(e, port, pfc_frame(e, port), NULL);
@@ -145,7 +149,7 @@ static APART void serve_with_care(Engine *e, Port *port) {
 // What that loop does for a plain port that has just sent.
 static INLINED void serve_on(Engine *e, Port *port) {
     if (!((port->backlog & ~port->paused) | port->pause_due)) port->armed = false;
-    else if (LIKELY(port->busy_until_ps > e->status.now_ps)) schedule(e, port->busy_until_ps, EVENT_PORT_FREE, port);
+    else if (LIKELY(port->busy_until_ps > e->status.now_ps)) await_link(e, port);
     else serve_with_care(e, port);
 }
 

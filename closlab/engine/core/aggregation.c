@@ -46,7 +46,8 @@ static void worker_post(Engine *e, Flow *flow) {
     for (uint64_t chunk = tx->posted; chunk < MIN(flow->packets, tx->posted + flow->config.worker.slots); chunk++)
         if (slot_of(flow, chunk)->chunk == chunk) resend_push(tx, chunk, chunk + 1);
     tx->next = tx->posted = flow->packets;
-    if (!timer_is_set(&flow->tx.timeout)) timer_set(e, &flow->tx.timeout, e->status.now_ps + flow->config.nic->timeout_ps);
+    if (!timer_is_set(&flow->tx.timeout))
+        timer_set(e, &flow->tx.timeout, e->status.now_ps + flow->config.nic->timeout_ps);
 }
 
 static Packet *worker_send(Engine *e, Flow *flow) {

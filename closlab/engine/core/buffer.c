@@ -103,7 +103,8 @@ static INLINED void buffer_release(Engine *e, Node *sw, Queue *queue, unsigned i
 }
 
 // Whether admitting a frame to an empty queue and releasing it at once would change nothing. `from` is plain.
-static INLINED bool buffer_lets_through(const Node *sw, const Port *from, unsigned kind, unsigned index, uint32_t size) {
+static INLINED bool buffer_lets_through(const Node *sw, const Port *from, unsigned kind, unsigned index,
+                                        uint32_t size) {
     unsigned class = kind & KIND_CLASS;
     uint32_t held = from->queues[class].arrived.bytes;
     if (kind & KIND_LOSSLESS) return !from->pausing && pool_has_room(sw, held, sw->shares[class], size, sw->alpha);

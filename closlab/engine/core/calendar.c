@@ -13,13 +13,16 @@ static inline void due_reserve(Calendar *c, size_t count) {
     if (count >= c->due_capacity) due_grow(c, count);
 }
 
+// So the next event can always be looked at, and its subject too.
+static inline void mark_end(Calendar *c) { *c->end = (Event){NEVER, (uintptr_t)c}; }
+
 static void calendar_init(Calendar *c, uint32_t shift, uint32_t bits) {
     uint64_t slots = (uint64_t)1 << (bits < 6 ? 6 : bits);
     *c = (Calendar){.shift = shift, .mask = slots - 1};
     c->wheel = zeroed(slots, sizeof *c->wheel);
     c->occupied = zeroed(slots / 64, sizeof *c->occupied);
     due_grow(c, 0);
-    *c->end = (Event){NEVER, (uintptr_t)c};
+    mark_end(c);
 }
 
 static inline Chunk *chunk_before(Event *end) {
@@ -77,7 +80,7 @@ static COLD void push_off_wheel(Calendar *c, Event event) {
     if (c->next == c->end) c->next = c->end = c->due;
     due_reserve(c, (size_t)(c->end - c->due) + 1);
     insert_sorted(c->next, c->end++, event);
-    *c->end = (Event){NEVER, (uintptr_t)c};
+    mark_end(c);
 }
 
 static APART Event *add_chunk(Calendar *c, uint64_t slot, Chunk *full) {
@@ -194,7 +197,7 @@ static inline bool calendar_turn(Calendar *c, uint64_t until_ps) {
     const Event *events = take_slot(c, slot & c->mask, &count);
     sort_slot(c, events, count);
     c->next = c->due, c->end = c->due + count;
-    *c->end = (Event){NEVER, (uintptr_t)c};
+    mark_end(c);
     return true;
 }
 

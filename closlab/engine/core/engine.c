@@ -52,7 +52,7 @@ static INLINED void arrive(Engine *e, Packet *packet, bool at_host) {
     Port *port = &e->ports[packet->port];
     if (UNLIKELY(!port->plain || frame_type(packet) != ETHERTYPE_IPV4)) arrive_with_care(e, port, packet);
     else if (at_host) nic_receive(e, port, packet);
-    else switch_receive_plain(e, port, packet);
+    else express_receive(e, port, packet);
 }
 
 static COLD void dispatch_rare(Engine *e, EventKind kind, Packet *packet) {
@@ -78,7 +78,7 @@ void engine_run(Engine *e, uint64_t until_ps, uint64_t budget) {
             if (!advance(e, until_ps)) return;
         assert(event.time_ps >= e->status.now_ps);
         e->status.now_ps = event.time_ps;
-        fetch(*(void **)event_subject(*e->calendar.next), 1);
+        prefetch_next(e);
         EventKind kind = event_kind(event);
         void *subject = event_subject(event);
         if (kind == EVENT_AT_SWITCH) arrive(e, subject, false);

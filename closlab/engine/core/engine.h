@@ -114,7 +114,10 @@ typedef struct Queue {
 
 typedef struct Port Port;
 struct Port {
-    Port *next_kicked;
+    union {
+        Port *next_kicked;
+        const void *hint;  // for prefetch.c
+    };
     uint64_t busy_until_ps;
     uint64_t byte_time;  // picoseconds, times 2^16
     uint64_t flight_ps;  // the link's delay and the peer's latency
@@ -147,10 +150,11 @@ struct Port {
     FILE *capture;
     struct Socket *socket;
     Queue queues[CLASSES];
-    uint8_t padding[CACHE_LINE];
+    uint8_t padding[CACHE_LINE];  // to an odd number of lines, so that ports use all of a cache's sets
 };
 
-_Static_assert(offsetof(Port, credit_due) <= CACHE_LINE && offsetof(Queue, counters.max_bytes) <= CACHE_LINE, "");
+_Static_assert(offsetof(Port, credit_due) <= CACHE_LINE, "a port's usual fields must fit a line");
+_Static_assert(offsetof(Queue, counters.max_bytes) <= CACHE_LINE, "a queue's usual fields must fit a line");
 
 typedef struct Generator {
     Timer timer;
@@ -178,7 +182,7 @@ struct Node {
     uint32_t arrival_port;
     uint8_t kind;
     bool resent, is_arriving;  // arriving: its tail is still on the link
-    bool defers;               // the pipeline's next verdict
+    bool defers;               // its next verdict, for express.c
     uint64_t pool_free;
     uint64_t alpha, lossy_alpha;  // times 2^16
     uint32_t shares[CLASSES];     // static
@@ -213,6 +217,7 @@ struct Engine {
     Wall *wall;
     Map voqs, teams;
     const uint8_t *shim;  // of the frame that a NIC is taking in
+    uint32_t last_exits[1 << 14];  // for prefetch.c
 };
 
 static COLD void *enough(void *memory) {
@@ -233,6 +238,8 @@ static inline void *zeroed_aligned(size_t count, size_t size, size_t alignment) 
 }
 static inline void *resized(void *old, size_t count, size_t size) { return enough(realloc(old, count * size)); }
 
+static inline unsigned highest_bit(unsigned bits) { return 31u - (unsigned)__builtin_clz(bits); }
+
 static INLINED void fetch(const void *start, size_t lines) {
     for (size_t line = 0; line < lines; line++)
         __builtin_prefetch((const void *)((uintptr_t)start + line * CACHE_LINE));
@@ -249,7 +256,6 @@ static inline uint64_t next_random(uint64_t *state) {
 static inline uint32_t port_index(const Engine *e, const Port *port) { return (uint32_t)(port - e->ports); }
 
 static inline EventKind arrival_at(const Port *port) { return port->on_host ? EVENT_AT_HOST : EVENT_AT_SWITCH; }
-static inline EventKind arrival_beyond(const Port *port) { return port->to_host ? EVENT_AT_HOST : EVENT_AT_SWITCH; }
 
 // The calls that go against the order of core.c.
 static inline void port_request(Engine *, Port *);

@@ -22,6 +22,10 @@ enum {
 // from a late one.
 enum { ID_RESENT = 1 };
 
+#if __BYTE_ORDER__ != __ORDER_LITTLE_ENDIAN__
+#error "the engine needs a little-endian processor"
+#endif
+
 static inline uint32_t get16(const uint8_t *at) {
     uint16_t raw;
     return memcpy(&raw, at, sizeof raw), __builtin_bswap16(raw);
@@ -30,7 +34,9 @@ static inline uint32_t get32(const uint8_t *at) {
     uint32_t raw;
     return memcpy(&raw, at, sizeof raw), __builtin_bswap32(raw);
 }
-static inline void put16(uint8_t *at, uint32_t value) { memcpy(at, &(uint16_t){__builtin_bswap16((uint16_t)value)}, 2); }
+static inline void put16(uint8_t *at, uint32_t value) {
+    memcpy(at, &(uint16_t){__builtin_bswap16((uint16_t)value)}, 2);
+}
 static inline void put32(uint8_t *at, uint32_t value) { memcpy(at, &(uint32_t){__builtin_bswap32(value)}, 4); }
 static inline uint32_t get32_little(const uint8_t *at) { return __builtin_bswap32(get32(at)); }
 

@@ -13,7 +13,10 @@ enum { PACKET_SMALLEST = 128, PACKET_POOLS = 11, PACKET_LONGEST = 65535 };
 // zeros. From ingress to egress, all the bytes of the buffer and `stored` are the pipeline's: it keeps
 // there whatever its egress needs. While a packet is queued, `length` is what the buffer is charged for.
 typedef struct Packet {
-    struct Packet *next;  // this field and the next five are the engine's
+    union {  // this field and the next five are the engine's
+        struct Packet *next;
+        const void *hint;
+    };
     uint64_t time_ps;
     uint32_t port;
     uint32_t enq_depth;

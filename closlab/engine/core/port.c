@@ -23,9 +23,10 @@ static inline Packet *queue_pop(Port *port, unsigned index) {
 }
 
 static inline void await_link(Engine *e, Port *port) {
-    port->next_kicked = (Port *)&port->queues[31 - __builtin_clz(port->backlog | 1u)];
+    port->hint = &port->queues[highest_bit(port->backlog | 1u)];
     schedule(e, port->busy_until_ps, EVENT_PORT_FREE, port);
 }
+
 // Has the port look for work as soon as its link is free.
 static inline void port_request(Engine *e, Port *port) {
     if (port->armed) return;
@@ -50,7 +51,8 @@ static unsigned weighted_turn(const Engine *e, Port *port, unsigned ready) {
 static inline uint64_t sending_ps(const Port *port, uint32_t bytes) { return (bytes * port->byte_time + 0xffff) >> 16; }
 
 static bool link_loses(Port *port) {
-    return !port->link.up || (port->link.loss && (double)(next_random(&port->random) >> 11) < port->link.loss * 0x1p53);
+    if (!port->link.up || (port->peer == NO_PORT && !port->socket)) return true;
+    return port->link.loss && (double)(next_random(&port->random) >> 11) < port->link.loss * 0x1p53;
 }
 
 // Senders at exactly one rate would meet a full queue in the same order for ever, and the first would take every
@@ -67,6 +69,11 @@ static COLD void start_jitter(Engine *e, Node *sw) {
     sw->has_dropped = true;
     for (Port *port = sw->ports; port < sw->ports + sw->config.ports; port++)
         if (port->peer != NO_PORT) e->ports[port->peer].jitters = true, e->ports[port->peer].plain = false;
+}
+
+static INLINED void deliver(Engine *e, const Port *port, Packet *packet, uint64_t arrival_ps) {
+    packet->port = port->peer, packet->hint = &e->ports[port->peer];
+    schedule(e, arrival_ps, port->to_host ? EVENT_AT_HOST : EVENT_AT_SWITCH, packet);
 }
 
 static APART void send_with_care(Engine *e, Port *port, Packet *packet, QueueCounters *counters) {
@@ -90,8 +97,7 @@ static APART void send_with_care(Engine *e, Port *port, Packet *packet, QueueCou
         if (arrival_ps == e->status.now_ps && port->peer == NO_PORT) wall_send(e, packet);
         else schedule(e, arrival_ps, EVENT_WIRE, packet);
     } else {
-        packet->port = port->peer;
-        schedule(e, arrival_ps, arrival_beyond(port), packet);
+        deliver(e, port, packet, arrival_ps);
     }
 }
 
@@ -102,8 +108,7 @@ static INLINED void link_send(Engine *e, Port *port, Packet *packet, QueueCounte
         return;
     }
     port->busy_until_ps = e->status.now_ps + sending_ps(port, wire_bytes(packet));
-    packet->port = port->peer, packet->next = (Packet *)&e->ports[port->peer];
-    schedule(e, port->busy_until_ps + port->flight_ps, arrival_beyond(port), packet);
+    deliver(e, port, packet, port->busy_until_ps + port->flight_ps);
 }
 
 static INLINED void send_counted(Engine *e, Port *port, Queue *queue, Packet *packet, bool plain) {
@@ -114,7 +119,7 @@ static INLINED void send_counted(Engine *e, Port *port, Queue *queue, Packet *pa
 static INLINED void send_from_queue(Engine *e, Port *port, unsigned ready, bool plain) {
     unsigned strict = ready & e->config.strict;
     bool contended = UNLIKELY(!strict & !!(ready & (ready - 1)));
-    unsigned index = contended ? weighted_turn(e, port, ready) : 31u - (unsigned)__builtin_clz(strict ? strict : ready);
+    unsigned index = contended ? weighted_turn(e, port, ready) : highest_bit(strict ? strict : ready);
     Packet *packet = port->on_host ? nic_next_frame(e, port, index) : switch_dequeue(e, port, index, plain);
     if (!packet) return;
     Queue *queue = &port->queues[index];
@@ -191,8 +196,9 @@ void port_join(Engine *e, uint32_t index, uint32_t peer) {
 // Whether its frames, both ways, can skip the checks for everything named here.
 static bool is_plain(const Port *port) {
     const SwitchConfig *config = &port->node->config;
-    return port->link.up && !port->link.loss && !port->jitters && !port->capture && !port->socket && !port->cut &&
-           !port->credits && !port->fenced && !config->voq.timeout_ps && !config->cut_through;
+    return port->link.up && port->peer != NO_PORT && !port->link.loss && !port->jitters && !port->capture &&
+           !port->socket && !port->blocked && !port->cut && !port->credits && !port->fenced &&
+           !config->voq.timeout_ps && !config->cut_through;
 }
 
 // Sets one direction of a link. A port's headroom is fixed once it holds frames.

@@ -36,10 +36,7 @@ static INLINED void fetch_surroundings(const Engine *e, const Event *event, cons
         fetch(port, 1), fetch(&port->queues[replies], 1), fetch(flow, 1), fetch(&flow->result.outcome, 1);
         fetch(roce_qp(packet->bytes) & 1 ? (const void *)&flow->tx : &flow->result.outcome, 2);
     }
-    for (size_t i = 0; i < counts[EVENT_PORT_FREE]; i++) {
-        const Port *port = subjects[EVENT_PORT_FREE][i];
-        fetch(&port->queues[31 - __builtin_clz(port->backlog | 1u)], 1);
-    }
+    for (size_t i = 0; i < counts[EVENT_PORT_FREE]; i++) fetch(((const Port *)subjects[EVENT_PORT_FREE][i])->hint, 1);
 }
 
 static inline Event *end_of_slot(const Calendar *c, uint64_t ahead) { return c->wheel[(c->slot + ahead) & c->mask]; }
@@ -49,6 +46,7 @@ static inline Event *end_of_older(Event *end) {
     return older ? older->events + CHUNK_EVENTS : NULL;
 }
 
+// When a slot becomes current.
 static INLINED void prefetch_coming(const Engine *e) {
     const Calendar *c = &e->calendar;
     if (e->config.ports < LARGE_FABRIC) {
@@ -59,4 +57,21 @@ static INLINED void prefetch_coming(const Engine *e) {
     for (Event *end = end_of_slot(c, 2); end; end = end_of_older(end)) fetch_subjects(chunk_before(end)->events, end);
     for (Event *end = end_of_slot(c, 1); end; end = end_of_older(end))
         fetch_surroundings(e, chunk_before(end)->events, end);
+}
+
+// The first word of a packet on a link is its port, and that of a waiting port is its queue. In any other
+// subject it is harmless.
+static INLINED void prefetch_next(const Engine *e) {
+    const void *hint;
+    memcpy(&hint, event_subject(*e->calendar.next), sizeof hint);
+    fetch(hint, 1);
+}
+
+// A packet mostly leaves by the same port as the last with its queue pair and TTL, and that port can be on its way
+// while the pipeline decides. Returns where to note the port that it does take.
+static INLINED uint32_t *prefetch_exit(Engine *e, const Packet *packet, unsigned queue) {
+    enum { EXITS = sizeof e->last_exits / sizeof *e->last_exits };
+    uint32_t *exit = &e->last_exits[(roce_qp(packet->bytes) * 4 + packet->bytes[AT_TTL] % 4) % EXITS];
+    fetch(&e->ports[*exit], 1), fetch(&e->ports[*exit].queues[queue], 1);
+    return exit;
 }

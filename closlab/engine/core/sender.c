@@ -35,7 +35,8 @@ static inline void ask_for_ack(Engine *e, Flow *flow, Packet *packet, uint64_t i
     packet->bytes[AT_PSN] = 0x80;
     flow->tx.until_ask = flow->config.nic->ack_every;
     flow->tx.asked = MAX(flow->tx.asked, index + 1);
-    if (!timer_is_set(&flow->tx.timeout)) timer_set(e, &flow->tx.timeout, e->status.now_ps + flow->config.nic->timeout_ps);
+    if (!timer_is_set(&flow->tx.timeout))
+        timer_set(e, &flow->tx.timeout, e->status.now_ps + flow->config.nic->timeout_ps);
 }
 
 static inline Packet *data_frame(Engine *e, const Flow *flow, uint64_t index, Segment s, bool resent) {

@@ -205,52 +205,13 @@ static INLINED void switch_ingress(Engine *e, Port *port, Packet *packet, Flow *
     else chassis_drop(&sw->chassis, packet);
 }
 
-static APART void receive_with_care(Engine *e, Port *port, Packet *packet) {
+static void switch_receive(Engine *e, Port *port, Packet *packet) {
+    e->status.switch_hops += !is_notice(port->node, packet);
     unsigned lane = e->config.class_of_dscp[frame_tos(packet) >> 2];
     if (gives_credits(port, lane)) port->credits->received[lane] += packet->length;
     if (!port->node->config.voq.cell_bytes || !voq_take(e, port, packet))
         switch_ingress(e, port, packet, observe(e, port, packet));
     if (gives_credits(port, lane)) credit_review(e, port, lane);
-}
-
-static void switch_receive(Engine *e, Port *port, Packet *packet) {
-    e->status.switch_hops += !is_notice(port->node, packet);
-    if (port->credits || port->node->config.voq.cell_bytes) receive_with_care(e, port, packet);
-    else switch_ingress(e, port, packet, observe(e, port, packet));
-}
-
-static INLINED void pass_through(Engine *e, Node *sw, Port *port, unsigned index, Packet *packet) {
-    Queue *queue = &port->queues[index];
-    queue->max_bytes = MAX(queue->max_bytes, packet->length), port->max_bytes = MAX(port->max_bytes, packet->length);
-    Dequeue dequeue = {e->status.now_ps, port->number, index, 0, 0};
-    sw->kind &= (uint8_t)~KIND_LOSSLESS, sw->observed = NULL, port->armed = true;
-    if (LIKELY(packet = switch_egress(sw, queue, packet, &dequeue))) send_counted(e, port, queue, packet, true);
-    serve_on(e, port);
-}
-
-static INLINED void switch_receive_plain(Engine *e, Port *from, Packet *packet) {
-    Node *sw = from->node;
-    if (UNLIKELY(!sw->pipeline)) {
-        switch_receive(e, from, packet);
-        return;
-    }
-    unsigned kind = kind_of(e, sw, packet);
-    pipeline_enter(sw, packet->port, kind, observe(e, from, packet));
-    e->status.switch_hops++, sw->defers = true;
-    sw->pipeline->ingress(sw->pipeline, packet, from->number);
-    packet = sw->deferred.packet;
-    sw->defers = false, sw->deferred.packet = NULL;
-    if (UNLIKELY(!packet)) return;
-    Port *port = port_numbered(sw, sw->deferred.number);
-    if (UNLIKELY(!port || !port->plain)) {
-        forward(sw, packet, sw->deferred.number, sw->deferred.priority);
-        return;
-    }
-    unsigned index = queue_for(sw, sw->deferred.priority);
-    if (sw->observed && !port->is_edge) observe_uplink(sw, port, index);
-    bool is_idle = !(port->armed | port->backlog | port->paused | port->pause_due | (port->busy_until_ps > e->status.now_ps));
-    if (is_idle && buffer_lets_through(sw, from, kind, index, packet->length)) pass_through(e, sw, port, index, packet);
-    else stamp(sw, packet), enqueue(e, sw, port, index, packet);
 }
 
 void switch_packet_out(Engine *e, uint32_t node, const uint8_t *frame, uint32_t length) {
@@ -279,7 +240,8 @@ void switch_generate(Engine *e, uint32_t node, const uint8_t *frame, uint32_t le
 
 static void switch_configure(Node *sw, const SwitchConfig *config) {
     sw->config = *config, sw->pool_free = config->pool_bytes;
-    for (unsigned class = 0; class < CLASSES; class++) sw->shares[class] = (config->reserved >> class & 1) * config->static_bytes;
+    for (unsigned class = 0; class < CLASSES; class++)
+        sw->shares[class] = config->reserved >> class & 1 ? config->static_bytes : 0;
     sw->alpha = (uint64_t)(config->alpha * 65536), sw->lossy_alpha = (uint64_t)(config->lossy_alpha * 65536);
 }
 

@@ -4,12 +4,17 @@ from collections import deque
 from hashlib import blake2b
 
 _IPV4 = b"\x08\x00"
+_UDP = 17
+_ROCE_PORT = (4791).to_bytes(2, "big")
+_AT_NOTICES = 46  # the BTH's byte for switches to mark, as SCAR does
 
 
 def fingerprint(frame: bytes) -> bytes:
-    """Covers what forwarding leaves alone: not the MAC addresses, the ToS, the TTL or the IP checksum."""
+    """Covers what forwarding leaves alone: not the MAC addresses, ToS, TTL, IP checksum or a BTH's notices."""
     if frame[12:14] == _IPV4 and len(frame) >= 34:
         end = 14 + int.from_bytes(frame[16:18], "big")
+        if frame[23] == _UDP and frame[36:38] == _ROCE_PORT:
+            frame = frame[:_AT_NOTICES] + b"\0" + frame[_AT_NOTICES + 1 :]
         kept = frame[16:22] + frame[23:24] + frame[26:end]
     else:
         kept = frame[12:].rstrip(b"\0")

@@ -202,3 +202,10 @@ def test_a_pin_ends_after_the_incast(run):
         ]["path_changes"]
 
     assert (changes("250us"), changes("600us")) == (0, 19)
+
+
+def test_a_streams_pinned_packets_are_not_taken_for_lost(run):
+    streams = [{"kind": "scapy", "src": src, "dst": "h0", "packets": 100} for src in ("h2", "h3")]
+    result = run(scenario("tiny", *streams, switch={"balance": "scar"}))
+    assert result.control_messages["notices"] > 0 == result.totals["drops"]
+    assert [(group["received"], group["lost"]) for group in result.groups.values()] == [(100, 0)] * 2

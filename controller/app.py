@@ -37,6 +37,9 @@ class App:
     def on_idle(self, switch: Switch, idle: IdleEntries) -> None:
         """Entries have gone unused for their idle timeout."""
 
+    def on_routes(self) -> None:
+        """Links failed or came back, so `controller.routes` is new. It comes once, before their `on_link`s."""
+
     def on_link(self, link: Link, up: bool) -> None:
         """A link failed, came back or changed its rate; the controller's topology already says so."""
 

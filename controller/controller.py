@@ -186,7 +186,11 @@ class Controller:
         self._arrive(partial(self._dispatch, switch, event))
 
     def _dispatch_links(self, news: Sequence[LinkNews]) -> None:
+        down_before = set(self.down)
         self._note(news)  # all of them first: a failed switch is one change, not one for each of its links
+        if self.down != down_before:
+            for app, loaded in self._apps:
+                self._call(loaded, app.on_routes)
         for _, link, up in news:
             self._count("link_events")
             for app, loaded in self._apps:

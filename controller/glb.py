@@ -17,7 +17,6 @@ from closlab.proto import p4r
 from closlab.scenario.balance import ByQuality, GlbByController, GlbInBand, GlbSettings
 from closlab.settings.base import SettingError
 from closlab.settings.quantities import show_time
-from closlab.topologies import Link
 from closlab.topologies.routes import Routes, blocks
 
 if TYPE_CHECKING:
@@ -45,7 +44,6 @@ class GlobalBalancing(App):
         }
         self._entries: dict[str, dict[int, p4r.Entity]] = {}
         self._changed: set[int] = set()
-        self._followed = controller.routes
         self._reporters: list[Switch] = []
 
     @classmethod
@@ -85,11 +83,9 @@ class GlobalBalancing(App):
                 self._start_reporting(switch, glb)
             self._start_listening(switch, glb)
 
-    def on_link(self, link: Link, up: bool) -> None:
-        if self._followed is not self.controller.routes:
-            self._followed = self.controller.routes
-            for switch in self._reporters:
-                self._name_exits(switch)
+    def on_routes(self) -> None:
+        for switch in self._reporters:
+            self._name_exits(switch)
 
     def on_digest(self, switch: Switch, digest: Digest) -> None:
         if digest.name != DIGEST:

@@ -12,7 +12,7 @@ from closlab.controller.switch import Switch
 from closlab.errors import RunError
 from closlab.proto import p4r
 from closlab.scenario.balance import Tabled
-from closlab.topologies import Link, Topology
+from closlab.topologies import Topology
 from closlab.topologies.routes import Ports, Routes, blocks, subnet_number
 
 if TYPE_CHECKING:
@@ -54,12 +54,15 @@ class Routing(App):
     def __init__(self, controller: "Controller") -> None:
         super().__init__(controller)
         self._healthy = Routes.healthy(controller.blueprint.topology)
-        self._followed = controller.routes
         self._written: dict[str, dict[Prefix, Way]] = {}
 
     def on_start(self, switch: Switch) -> None:
         self._written.pop(switch.name, None)
         self._write(switch)
+
+    def on_routes(self) -> None:
+        for switch in self.switches:
+            self._write(switch)
 
     def _write(self, switch: Switch) -> None:
         """A switch that is cut off is kept ready for its links' return, and can finish a drain."""
@@ -79,12 +82,6 @@ class Routing(App):
         switch.keep(self.table, routes)
         if has_spare:
             switch.keep(MEMBERS, members)
-
-    def on_link(self, link: Link, up: bool) -> None:
-        if self._followed is not self.controller.routes:
-            self._followed = self.controller.routes
-            for switch in self.switches:
-                self._write(switch)
 
     def _ways(self, switch: Switch, routes: Routes) -> dict[Prefix, Way]:
         name, healthy = switch.name, self._healthy

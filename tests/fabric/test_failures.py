@@ -1,6 +1,7 @@
 """Links, switches and the controller fail and come back."""
 
 import time
+from pathlib import Path
 
 import pytest
 from hypothesis import HealthCheck, given, settings
@@ -89,6 +90,21 @@ def test_a_restored_spine_is_used_again_and_events_are_logged(run):
         (100, "spine0", "restore"),
     ]
     assert result.warnings == ["the run ended before 1 of the events, from 1s on"]
+
+
+def test_apps_hear_of_new_routes_once_and_before_the_links(run):
+    events = [
+        {"at": "0us", "fail": "spine0"},
+        {"at": "5us", "link": ["leaf0", "spine1"], "set": {"rate": "50Gbps"}},
+        {"at": "10us", "restore": "spine0"},
+    ]
+    controller = {"apps": ["default", f"{Path(__file__).parent}/own/apps.py:Listener"]}
+    result = run(scenario("tiny", flow("h0", "h1", duration="30us"), events=events, controller=controller))
+    assert [row["detail"] for row in result.events if row["event"] == "heard"] == [
+        *("routes, with 2 down", "leaf0", "leaf1"),
+        "leaf0",
+        *("routes, with 0 down", "leaf0", "leaf1"),
+    ]
 
 
 def test_flows_on_the_surviving_links_stay_where_they_are(run):

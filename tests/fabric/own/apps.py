@@ -34,6 +34,14 @@ class OnDemand(App):
             self.controller.log(switch.name, "learned", host.ip)
 
 
+class Listener(App):
+    def on_routes(self):
+        self.controller.log("controller", "heard", f"routes, with {len(self.controller.down)} down")
+
+    def on_link(self, link, up):
+        self.controller.log("controller", "heard", link.a)
+
+
 class Faulty(App):
     def on_start(self, switch):
         self.controller.after(20_000_000, lambda: 1 // 0)

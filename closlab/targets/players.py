@@ -158,7 +158,7 @@ class StreamPlayer(Player):
         self.flow: Stream = flow
         self._stage = stage
         self._engine = engine = stage.engine
-        self._sink = Sink()
+        self._sink = Sink(len(flow.queue_pairs) or 1)
         self._start_ps = stage.zero_ps + flow.start_ps
         self._last_due_ps = self._start_ps + flow.offsets_ps[-1]
         self._patience_ps = patience_ps or flow.nic.timeout_ps * (flow.nic.retries + 1)

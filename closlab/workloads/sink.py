@@ -22,9 +22,12 @@ def fingerprint(frame: bytes) -> bytes:
 
 
 class Sink:
-    """Identical frames are taken to arrive in the order in which they were sent; `repeats` says if it had any."""
+    """Identical frames are taken to arrive in the order in which they were sent; `repeats` says if it had any.
 
-    def __init__(self) -> None:
+    The frames belong to the queue pairs in turn, and as at a NIC each queue pair has an order of its own.
+    """
+
+    def __init__(self, queue_pairs: int) -> None:
         self.sent = 0
         self.latencies_ps: list[int] = []
         self.out_of_order = 0
@@ -33,7 +36,7 @@ class Sink:
         self.received_bytes = 0
         self.repeats = False
         self.last_arrival_ps: int | None = None
-        self._highest = -1
+        self._highest = [-1] * queue_pairs
         self._awaited: dict[bytes, deque[tuple[int, int, int]]] = {}
 
     @property
@@ -59,7 +62,8 @@ class Sink:
         self.received_bytes += size_bytes
         self.last_arrival_ps = now_ps
         self.marked += frame[12:14] == _IPV4 and len(frame) > 15 and frame[15] & 3 == 3
-        self.out_of_order += place < self._highest
-        self.reorder_depth = max(self.reorder_depth, self._highest - place)
-        self._highest = max(self._highest, place)
+        turn, pair = divmod(place, len(self._highest))
+        self.out_of_order += turn < self._highest[pair]
+        self.reorder_depth = max(self.reorder_depth, self._highest[pair] - turn)
+        self._highest[pair] = max(self._highest[pair], turn)
         return True

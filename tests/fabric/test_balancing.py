@@ -70,6 +70,15 @@ def test_scapy_spraying(target, run):
     check_spraying(target, run)
 
 
+def test_a_streams_order_is_that_of_each_queue_pair(run):
+    hashed = run("spraying", overrides={"switch.balance": "ecmp", "workload.probe.qps": 16})
+    assert hashed.port("leaf0", "spine0")["tx_packets"] > 0  # the longer path
+    assert (hashed.totals["out_of_order"], hashed.totals["reorder_depth"]) == (0, 0)
+    # Of three queue pairs' packets, 1.26 us apart in each, every fourth is 2 us late: one passes it.
+    sprayed = run("spraying", overrides={"workload.probe.qps": 3})
+    assert (sprayed.totals["out_of_order"], sprayed.totals["reorder_depth"]) == (100, 1)
+
+
 def test_a_longer_path_reorders_a_sprayed_stream(run):
     # Every fourth packet is 2 us late, and they leave 0.42 us apart: the next three pass it, and no more.
     probe = run("spraying").groups["probe"]

@@ -11,7 +11,7 @@ from closlab.scenario.nic import Homa, NicSettings
 from closlab.settings.base import Off
 from closlab.targets.assembly import Assembly
 from closlab.targets.controls import Controls
-from closlab.topologies import Host, Port
+from closlab.topologies import Port
 from closlab.workloads import Flow
 from closlab.workloads.ideal import IdleFabric
 from closlab.workloads.sink import Sink, fingerprint
@@ -70,8 +70,8 @@ class Stage:
             "FlowConfig",
             src=self.assembly.nodes[flow.src.name],
             dst=self.assembly.nodes[flow.dst.name],
-            src_port=self._next_port(flow.src, flow.dst, sends_data=True).number,
-            dst_port=self._next_port(flow.dst, flow.src, sends_data=False).number,
+            src_port=self._next_port(flow, sends_data=True).number,
+            dst_port=self._next_port(flow, sends_data=False).number,
             **fields,
         )
         return int(self.engine.lib.flow_add(self.engine.handle, config))
@@ -91,11 +91,13 @@ class Stage:
         is_in_order = self.keeps_order and not isinstance(flow.nic.congestion_control, Homa)
         return 0 if is_in_order else flow.nic.timeout_ps // 4
 
-    def _next_port(self, host: Host, other: Host, sends_data: bool) -> Port:
-        """A multihomed NIC gives its queue pairs to its links in turn."""
+    def _next_port(self, flow: Flow, sends_data: bool) -> Port:
+        """A multihomed NIC gives its queue pairs to its links in turn. An aggregation's tree has only the first."""
+        host, other = (flow.src, flow.dst) if sends_data else (flow.dst, flow.src)
         ports = self.assembly.topology.ports_toward(host, other)
-        if len(ports) > 1:
-            self._turns[host.name, sends_data] += 1
+        if len(ports) == 1 or isinstance(flow, Contribution):
+            return ports[0]
+        self._turns[host.name, sends_data] += 1
         return ports[(self._turns[host.name, sends_data] - 1) % len(ports)]
 
     def _arrived(self, node: int, time_ps: int, frame: bytes) -> None:

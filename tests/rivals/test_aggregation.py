@@ -9,7 +9,7 @@ from scapy.utils import RawPcapReader
 
 from closlab.errors import InputError
 from closlab.programs import SHIPPED_PROGRAM
-from tests.scenarios import leaf_spine, scenario, star
+from tests.scenarios import flow, leaf_spine, scenario, star
 
 
 def all_reduce(size, **more):
@@ -97,6 +97,14 @@ def test_a_late_rank_is_waited_for_and_a_dead_switch_fails_the_job(run):
     assert run(plan).complete
     dead = run(plan, overrides={"events": [{"at": "50us", "fail": "spine0"}]})
     assert any("got no answer from the aggregating switches" in text for text in dead.warnings)
+
+
+def test_a_multihomed_rank_sends_on_its_trees_link(run):
+    plan = scenario(
+        leaf_spine(homes=2), flow("h0", "h2", 4096), all_reduce(4096), all_reduce(4096, name="next")
+    )
+    result = run(plan)
+    assert (result.complete, result.totals["drops"]) == (True, 0)
 
 
 def test_it_reduces_a_training_jobs_gradients(run):

@@ -11,6 +11,7 @@ from typing import TYPE_CHECKING, NamedTuple
 from closlab.controller.app import App
 from closlab.controller.notices import QUERY, blank_notice, start_notifier
 from closlab.controller.runtime import Digest
+from closlab.controller.static_queues import Lanes
 from closlab.controller.switch import Switch
 from closlab.scenario.classes import CONGESTING, DEFAULT
 from closlab.scenario.isolation import Cft
@@ -43,13 +44,16 @@ class Isolation(App):
     def __init__(self, controller: "Controller") -> None:
         super().__init__(controller)
         self.entries: dict[tuple[str, int], IsolatedFlow] = {}  # by switch and slot
+        self._is_in_use = any(
+            isinstance(each.settings.isolation, Cft) for each in controller.switches.values()
+        )
 
     def on_start(self, switch: Switch) -> None:
         if not isinstance(cft := switch.settings.isolation, Cft):
+            self._merge_classes(switch)
             return
-        for key in [
-            key for key in self.entries if key[0] == switch.name
-        ]:  # those of a switch that it replaces
+        of_predecessor = [key for key in self.entries if key[0] == switch.name]  # if it is a spare
+        for key in of_predecessor:
             self.controller.journal.isolation(self.entries.pop(key), False)
         start_notifier(switch)
         switch.insert(switch.digest_entry(DIGEST))
@@ -86,6 +90,13 @@ class Isolation(App):
                 self.entries[switch.name, row["slot"]] = flow
                 self.controller.journal.isolation(flow, True)
                 self._ask_later(switch, row["slot"], flow)
+
+    def _merge_classes(self, switch: Switch) -> None:
+        """A server's inner switch doesn't isolate and has no fence, so two queues would reorder a flow there."""
+        classes = self.controller.blueprint.classes
+        if self._is_in_use and switch.has_table(Lanes.table):
+            match, merged = {"dscp": classes[CONGESTING].dscp}, {"dscp": classes[DEFAULT].dscp}
+            switch.keep(Lanes.table, [switch.table_entry(Lanes.table, match, "set_dscp", merged)])
 
     def _ask_later(self, switch: Switch, slot: int, flow: IsolatedFlow) -> None:
         assert isinstance(switch.settings.isolation, Cft)

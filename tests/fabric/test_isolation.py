@@ -62,6 +62,18 @@ def test_a_pause_stops_only_the_congesting_queue(target, run):
     assert isolated.totals["retransmitted"] == 0
 
 
+def test_a_server_that_shares_its_nic_keeps_an_isolated_flow_in_order(run):
+    topology = leaf_spine(2, 1, 4, server={"gpus": 2, "nics": 1, "rate": "100Gbps"})
+    incast = {"kind": "incast", "dst": "h0", "senders": ["h1", "h2", "h4"], "size": "1MB"}
+    result = run(scenario(topology, incast, nic=IN_ORDER), overrides=CFT)
+    assert queue(result, "leaf0", "server0", 2)["tx_packets"] > 0
+    assert (result.totals["out_of_order"], result.totals["retransmitted"], result.totals["drops"]) == (
+        0,
+        0,
+        0,
+    )
+
+
 def test_the_table_empties_after_the_congestion(run):
     workloads = [
         {"kind": "incast", "dst": "h4", "senders": ["h0", "h6", "h7"], "size": "2MB"},

@@ -121,9 +121,9 @@ class Assembly:
         """Each of the engine's ports that is in use: its node and number."""
         return {index: name for name, index in self.ports.items()}
 
-    def inject(self, src: str, frame: bytes, time_ps: int) -> Port:
+    def inject(self, src: str, frame: bytes, time_ps: int, outer_port: int = 0) -> Port:
         """Sends a frame from a host, into its server if it is addressed to a GPU there. Returns the port."""
-        topology, number = self.topology, 0
+        topology, number = self.topology, outer_port
         if (server := topology.hosts[src].server) and (inner := topology.inner_port(src)):
             address = addresses(frame)[1]
             if any(topology.hosts[gpu].address == address for gpu in topology.servers[server]):

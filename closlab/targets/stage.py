@@ -70,8 +70,8 @@ class Stage:
             "FlowConfig",
             src=self.assembly.nodes[flow.src.name],
             dst=self.assembly.nodes[flow.dst.name],
-            src_port=self._next_port(flow, sends_data=True).number,
-            dst_port=self._next_port(flow, sends_data=False).number,
+            src_port=self.next_port(flow, sends_data=True).number,
+            dst_port=self.next_port(flow, sends_data=False).number,
             **fields,
         )
         return int(self.engine.lib.flow_add(self.engine.handle, config))
@@ -91,7 +91,7 @@ class Stage:
         is_in_order = self.keeps_order and not isinstance(flow.nic.congestion_control, Homa)
         return 0 if is_in_order else flow.nic.timeout_ps // 4
 
-    def _next_port(self, flow: Flow, sends_data: bool) -> Port:
+    def next_port(self, flow: Flow, sends_data: bool) -> Port:
         """A multihomed NIC gives its queue pairs to its links in turn. An aggregation's tree has only the first."""
         host, other = (flow.src, flow.dst) if sends_data else (flow.dst, flow.src)
         ports = self.assembly.topology.ports_toward(host, other)

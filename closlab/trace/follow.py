@@ -47,7 +47,7 @@ def follow(setup: Setup, src: str, dst: str, packet: Packet, time_ps: int) -> Tr
             testbed.engine.at(event.at_ps, partial(testbed.apply, event))
         testbed.advance(time_ps)
         trace = Trace(src, dst, packet.description, len(packet.frame), to_us(time_ps))
-        _Follower(testbed, trace).run(packet.frame)
+        _Follower(testbed, trace).run(packet)
         return trace
     finally:
         testbed.close()
@@ -71,14 +71,14 @@ class _Follower:
         self._pipelines = {name: service.pipeline for name, service in services.items() if service.pipeline}
         self._taps = [Tap(name, pipeline, self) for name, pipeline in self._pipelines.items()]
 
-    def run(self, frame: bytes) -> None:
+    def run(self, packet: Packet) -> None:
         engine, nodes, src = self._engine, self._testbed.assembly.nodes, self._trace.src
         hosts = list(self._topology.hosts)
         engine.on_capture = lambda node, time_ps, got: self._arrived(hosts[node], time_ps, got)
         for host in hosts:
             engine.lib.host_listen(engine.handle, nodes[host], True)
-        port = self._testbed.assembly.inject(src, frame, engine.now_ps())
-        self._copies[0] = _Copy((src,), engine.now_ps(), link=port, frame=frame)
+        port = self._testbed.assembly.inject(src, packet.frame, engine.now_ps(), packet.outer_port)
+        self._copies[0] = _Copy((src,), engine.now_ps(), link=port, frame=packet.frame)
         while self._copies and not self._failure:
             self._testbed.advance(self._patience_ps())
             overdue_ps = engine.now_ps() - self._patience_ps()

@@ -17,7 +17,7 @@ from closlab.targets.assembly import Assembly
 from closlab.targets.players import TransferPlayer
 from closlab.targets.setup import Setup
 from closlab.targets.stage import Stage
-from closlab.workloads import Stream, Transfer
+from closlab.workloads import Flow, Stream, Transfer
 from closlab.workloads.ideal import IdleFabric
 from closlab.workloads.traffic import Draft
 from closlab.workloads.wire import addresses
@@ -45,6 +45,7 @@ class Packet(NamedTuple):
     frame: bytes
     start_ps: int
     description: str
+    outer_port: int = 0  # by which it leaves a multihomed host
 
 
 def choose_packet(setup: Setup, src: str, dst: str, wishes: Wishes) -> Packet:
@@ -70,7 +71,7 @@ def choose_packet(setup: Setup, src: str, dst: str, wishes: Wishes) -> Packet:
         peers = [flow.dst.name for flow in setup.flows if flow.src.name == src and flow.dst.name != dst]
         hint = f" ({src} has one to {peers[0]})" if peers else ""
         origin = f"a new packet, as the scenario has no RDMA flow between them{hint}"
-        return _shaped(setup, _new_flow(setup, src, dst), 0, wishes, origin)
+        return _shaped(setup, _new_flow(setup, src, dst), [], wishes, origin)
     flow = setup.flows[places[0]]
     origin = f"the first packet of flow {places[0]} ({flow.group})"
     if isinstance(flow, Stream):
@@ -78,7 +79,7 @@ def choose_packet(setup: Setup, src: str, dst: str, wishes: Wishes) -> Packet:
             raise InputError(f"Scapy makes the packets of {flow.group!r}: change them with --set")
         return Packet(flow.frames[0], flow.start_ps + flow.offsets_ps[0], f"{origin}, made by Scapy")
     assert isinstance(flow, Transfer)
-    earlier = sum(len(each.queue_pairs) for each in setup.flows[: places[0]])
+    earlier = setup.flows[: places[0]]
     return _shaped(setup, flow, earlier, wishes, origin + ", changed as asked" * wishes.reshape)
 
 
@@ -92,7 +93,7 @@ def _new_flow(setup: Setup, src: str, dst: str) -> Transfer:
     )
 
 
-def _shaped(setup: Setup, flow: Transfer, earlier: int, wishes: Wishes, origin: str) -> Packet:
+def _shaped(setup: Setup, flow: Transfer, earlier: list[Flow], wishes: Wishes, origin: str) -> Packet:
     classes, name = setup.blueprint.classes, wishes.class_name or flow.class_name
     if name not in classes:
         raise InputError(f"there is no class {name!r}; {nearest(name, classes)}")
@@ -106,33 +107,29 @@ def _shaped(setup: Setup, flow: Transfer, earlier: int, wishes: Wishes, origin: 
             )
         shape = Shape.model_validate({"size": wishes.size_bytes})
         flow = replace(flow, shape=shape, queue_pairs=flow.queue_pairs[:1])
-    frame = first_frame(setup, flow, earlier)
+    frame, port = first_frame(setup, flow, earlier)
     what = "READ response" if flow.verb == "read" else flow.verb.upper()
     details = (
         f"RDMA {what}, class {name} (DSCP {flow.dscp}), UDP source port {flow.queue_pairs[0].source_port}"
     )
-    return Packet(frame, flow.start_ps, f"{origin}: {details}")
+    return Packet(frame, flow.start_ps, f"{origin}: {details}", port)
 
 
-def first_frame(setup: Setup, flow: Transfer, earlier: int) -> bytes:
-    """What the engine's NIC sends first, with the two hosts cabled back to back.
+def first_frame(setup: Setup, flow: Transfer, earlier: list[Flow]) -> tuple[bytes, int]:
+    """What the engine's NIC sends first, with the two hosts cabled back to back, and its port in a run.
 
-    A queue pair's number, which a switch may hash, depends on how many came `earlier`.
+    That port and the queue pair's number, which a switch may hash, depend on the flows that came `earlier`.
     """
     spare = replace(setup, flows=[*setup.flows, flow])
     assembly = Assembly(spare, Engine, whole_frames=False, switches=False)
     engine, lib = assembly.engine, assembly.engine.lib
     try:
-        ends = [
-            assembly.topology.ports_toward(a, b)[0] for a, b in ((flow.src, flow.dst), (flow.dst, flow.src))
-        ]
-        ports = [assembly.ports[end.node, end.number] for end in ends]
-        lib.port_join(engine.handle, *ports)
-        for port in ports:
-            lib.port_configure(engine.handle, port, engine.new("LinkConfig", rate_bps=PS_PER_S, up=True))
+        ports = _cable(assembly, flow)
         stage = Stage(assembly, 0, IdleFabric(setup.blueprint))
-        for _ in range(earlier):
-            stage.add_flow(flow, verb=lib.VERB_OBSERVED)
+        for each in earlier:
+            for _ in each.queue_pairs:
+                stage.add_flow(each, verb=lib.VERB_OBSERVED)
+        in_a_run = stage.next_port(flow, sends_data=True).number
         TransferPlayer(stage, replace(flow, start_ps=0))
         with tempfile.TemporaryDirectory(prefix="closlab-trace-") as folder:
             path, report = Path(folder, "link.pcap"), engine.new("PortReport")
@@ -143,9 +140,22 @@ def first_frame(setup: Setup, flow: Transfer, earlier: int) -> bytes:
                 lib.engine_run(engine.handle, NEVER, 1)
                 lib.port_report(engine.handle, ports[0], report)
             lib.capture_close(engine.handle)
-            return _first_from(path.read_bytes(), flow)
+            return _first_from(path.read_bytes(), flow), in_a_run
     finally:
         engine.close()
+
+
+def _cable(assembly: Assembly, flow: Transfer) -> list[int]:
+    """Joins the hosts' first ports, and returns those. Any others are down, so all queue pairs take these."""
+    engine, joined = assembly.engine, []
+    for host, other in (flow.src, flow.dst), (flow.dst, flow.src):
+        ports = [assembly.ports[end.node, end.number] for end in assembly.topology.ports_toward(host, other)]
+        for port in ports:
+            config = engine.new("LinkConfig", rate_bps=PS_PER_S, up=port == ports[0])
+            engine.lib.port_configure(engine.handle, port, config)
+        joined.append(ports[0])
+    engine.lib.port_join(engine.handle, *joined)
+    return joined
 
 
 def _first_from(capture: bytes, flow: Transfer) -> bytes:

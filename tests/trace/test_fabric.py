@@ -20,6 +20,17 @@ def test_each_flow_is_traced_over_the_spine_that_it_takes_in_a_run(trace, run):
 
 
 @pytest.mark.parametrize("verb", ["write", "read"])
+def test_a_multihomed_host_sends_it_on_its_queue_pairs_link(trace, run, verb):
+    flows = [flow("h0", f"h{4 + n}", 4096 << n, verb=verb) for n in range(3)]
+    plan = scenario(leaf_spine(4, 2, 2, homes=2), flow("h1", "h7", 3, qps=3), *flows)
+    result = run(plan)
+    assert [result.port("h0", leaf)["tx_packets"] for leaf in ("leaf0", "leaf1")] == [1 + 4, 2]
+    leaves = [trace(plan, "h0", f"h{4 + n}", "--json")[1]["path"][1] for n in range(3)]
+    assert leaves == ["leaf0", "leaf1", "leaf0"]
+    assert trace(plan, "h1", "h7")[0] == 0
+
+
+@pytest.mark.parametrize("verb", ["write", "read"])
 def test_the_packet_is_the_one_that_the_nic_sends_in_a_run(run, verb):
     plan = scenario(leaf_spine(), flow("h1", "h3", "8KiB", qps=2), flow("h0", "h2", "16KiB", verb=verb))
     captured = rdpcap(str(run(plan, pcap=True).folder / "pcap" / "h0-leaf0.pcap"))

@@ -9,6 +9,7 @@ import pytest
 from ruamel.yaml import YAML
 
 import closlab
+from closlab.cli import run_command
 from tests.scenarios import flow, leaf_spine, scenario
 
 ROOT = Path(__file__).parents[1]
@@ -31,6 +32,13 @@ def test_the_readme_scenario_runs(run):
     (text,) = examples("README.md", "yaml")
     Path("mine.yaml").write_text(text)
     assert run("mine.yaml").groups["bulk"]["finished"] == 16
+
+
+def test_the_trace_has_the_lines_that_are_shown(capsys):
+    assert run_command(examples("docs/trace.md", "sh")[0].split()[1:]) == 0
+    printed = [line.split() for line in capsys.readouterr().out.splitlines()]
+    shown = examples("docs/trace.md", "text")[0].splitlines()
+    assert [line for line in shown if line.split() not in [[], *printed]] == []
 
 
 def test_the_python_example_prints_its_figures(capsys):

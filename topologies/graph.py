@@ -39,6 +39,11 @@ class Host:
     server: str | None = None
 
     @property
+    def home(self) -> str:
+        """Its server. Without servers, a leaf stands for one."""
+        return self.server or self.leaf
+
+    @property
     def ip(self) -> str:
         return str(IPv4Address(self.address))
 

@@ -84,10 +84,9 @@ def collective_graph(
 
 
 def _groups(topology: Topology, hosts: list[Host], by: str | None) -> list[list[Host]]:
-    """Without servers, a leaf stands for one."""
     groups: dict[object, list[Host]] = {}
     for host in hosts:
         place = topology.servers[host.server].index(host.name) if host.server else host.address & 0xFF
-        key = place if by == "rail" else host.server or host.leaf
+        key = place if by == "rail" else host.home
         groups.setdefault(key if by else None, []).append(host)
     return list(groups.values())

@@ -6,7 +6,6 @@ what the phase starts from, and returns the gates of the next.
 
 from collections.abc import Hashable, Sequence
 from dataclasses import dataclass, field
-from itertools import groupby
 from typing import NamedTuple
 
 from closlab.scenario.collective import ALGORITHMS, CHUNK_BYTES, Algorithm, Op
@@ -176,12 +175,10 @@ class _Phases:
 
     def _hierarchical(self, gates: Gates, size: int) -> Gates:
         """Reduce-scatter within each server, all-reduce among the i-th GPUs of all, all-gather within each."""
-
-        def home(rank: Host) -> str:
-            return rank.server or rank.leaf
-
-        first = {home(rank): place for place, rank in reversed(list(enumerate(gates)))}
-        groups = [list(group) for _, group in groupby(sorted(gates, key=lambda r: first[home(r)]), home)]
+        homes: dict[str, list[Host]] = {}
+        for rank in gates:
+            homes.setdefault(rank.home, []).append(rank)
+        groups = list(homes.values())
         if len(set(map(len, groups))) > 1:
             kind = "server" if groups[0][0].server else "leaf"
             raise SettingError(f"hierarchical needs the same number of ranks on each {kind}")

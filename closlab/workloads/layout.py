@@ -100,14 +100,9 @@ class Layout:
         return f"tensor {self.tensor} × pipeline {self.pipeline} × data {self.data}"
 
 
-def home(host: Host) -> str:
-    """Without servers, a leaf stands for one."""
-    return host.server or host.leaf
-
-
 def keeps_home(hosts: Sequence[Host], tensor: int) -> bool:
     """Whether each run of so many is in one server."""
-    return all(home(host) == home(hosts[place - place % tensor]) for place, host in enumerate(hosts))
+    return all(host.home == hosts[place - place % tensor].home for place, host in enumerate(hosts))
 
 
 def choose_layout(settings: Training, hosts: Sequence[Host]) -> Layout:
@@ -121,7 +116,7 @@ def choose_layout(settings: Training, hosts: Sequence[Host]) -> Layout:
     has_servers = hosts[0].server is not None
     if tensor and has_servers and not keeps_home(hosts[: least.gpus], tensor):
         raise SettingError(f"each {tensor} hosts in turn must be in one server", "tensor_parallel")
-    widest = min(max(Counter(map(home, hosts)).values()), WIDEST_TENSOR)
+    widest = min(max(Counter(host.home for host in hosts).values()), WIDEST_TENSOR)
     widths = [width for width in range(1, widest + 1) if keeps_home(hosts, width)]
     fitting = [
         layout

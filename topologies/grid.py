@@ -6,7 +6,7 @@ from typing import Annotated, Any, ClassVar, Literal
 from pydantic import BeforeValidator, Field, model_validator
 
 from closlab.settings.base import Count, SettingError
-from closlab.topologies.graph import MOST_HOSTS, Topology
+from closlab.topologies.graph import MOST_HOSTS, MOST_ON_LEAF, Topology
 from closlab.topologies.spec import TopologySpec
 
 MOST_SWITCHES = 1024  # each has a route to every other
@@ -23,7 +23,7 @@ class Grid(TopologySpec):
     wraps: ClassVar[bool]
 
     shape: Annotated[tuple[Count, ...], BeforeValidator(_sizes)] = (4, 4)  # switches along each dimension
-    hosts_per_leaf: Annotated[Count, Field(le=254)] = 1
+    hosts_per_leaf: Annotated[Count, Field(le=MOST_ON_LEAF)] = 1
 
     @model_validator(mode="after")
     def _fits(self) -> "Grid":

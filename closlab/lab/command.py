@@ -4,7 +4,6 @@ import argparse
 import contextlib
 import json
 import math
-import os
 import shlex
 import signal
 import sys
@@ -61,6 +60,9 @@ def _check(options: argparse.Namespace) -> int:
 
 
 def _grade(options: argparse.Namespace) -> int:
+    from closlab.comparison.runners import usable_cores  # slow to import
+
+    options.jobs = options.jobs or usable_cores()
     lab = find_lab(options.lab)
     inside = sorted(_existing(options.folder).iterdir())
     folders = [path for path in inside if path.is_dir() and not path.name.startswith(".")]
@@ -161,13 +163,7 @@ def _parser() -> argparse.ArgumentParser:
     grading = commands.add_parser("grade", help="grade a folder of submissions")
     grading.add_argument("lab", metavar="NAME", help=LAB_HELP)
     grading.add_argument("folder", metavar="DIR", type=Path, help="holds one folder for each submission")
-    grading.add_argument(
-        "-j",
-        "--jobs",
-        type=partial(_whole, least=1),
-        default=os.cpu_count() or 1,
-        help="at once; default: all cores",
-    )
+    grading.add_argument("-j", "--jobs", type=partial(_whole, least=1), help="at once; default: all cores")
     grading.set_defaults(action=_grade)
 
     for command in (checking, grading):

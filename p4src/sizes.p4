@@ -1,4 +1,4 @@
-// Every width and size. The controller reads the sizes from P4Info, so they can be changed here alone.
+// Every width and size. Python reads MEMBERS and FLOW_SLOTS from P4Info, but repeats some of the other limits.
 
 typedef bit<9>  port_t;
 typedef bit<12> destination_t;  // a leaf's number, as its hosts' addresses have it

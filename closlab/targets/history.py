@@ -2,7 +2,7 @@
 
 from array import array
 from collections.abc import Callable, Iterator, Sequence
-from itertools import pairwise, repeat
+from itertools import pairwise
 from typing import NamedTuple
 
 from closlab.engine.wall import WallEngine
@@ -40,9 +40,6 @@ class History:
 
     def __init__(self, assembly: Assembly, qualities: Callable[[], Iterator[Quality]]) -> None:
         self._engine, self._ports, self._qualities = assembly.engine, assembly.ports, qualities
-        self._words = array("Q", bytes(len(self._ports) * self._engine.ffi.sizeof("PortReport")))
-        self._reports = self._engine.ffi.from_buffer("PortReport[]", self._words)
-        self._slots = [self._reports + place for place in range(len(self._ports))]
         self._most = min(
             max(MOST_READINGS // len(self._ports) // 2 * 2, MOST_SAMPLES_OF_LARGEST), MOST_SAMPLES
         )
@@ -101,17 +98,15 @@ class History:
             self._engine.at(next_ps, self._sample)
 
     def _read(self) -> _Reading:
-        """Takes columns out of all ports' reports by slicing, which is many times faster than by field."""
-        engine, ffi = self._engine, self._engine.ffi
-        list(map(engine.lib.port_report, repeat(engine.handle), self._ports.values(), self._slots))
-        words, size = self._words, ffi.sizeof("PortReport")
-        masks = set(memoryview(words).cast("B")[ffi.offsetof("PortReport", "used") :: size].tobytes())
-        queues = {}
-        for queue in range(8):
-            if any(mask >> queue & 1 for mask in masks):
-                fields = ("wire_bytes", queue), ("queues", queue, "paused_ps"), ("depth_bytes", queue)
-                starts = [ffi.offsetof("PortReport", *field) for field in fields]
-                queues[queue] = [words[start // 8 :: size // 8] for start in starts]
+        engine, count = self._engine, len(self._ports)
+        words = array("Q", bytes(8 * 3 * engine.lib.CLASSES * count))
+        columns = engine.ffi.from_buffer("uint64_t[]", words)
+        used = engine.lib.ports_sample(engine.handle, list(self._ports.values()), count, columns)
+        queues = {
+            queue: [words[column * count : (column + 1) * count] for column in range(3 * queue, 3 * queue + 3)]
+            for queue in range(engine.lib.CLASSES)
+            if used >> queue & 1
+        }
         return _Reading(engine.now_ps(), queues, list(self._qualities()), engine.status.delivered_bytes)
 
 

@@ -243,6 +243,9 @@ void port_join(Engine *, uint32_t port, uint32_t peer);
 void port_configure(Engine *, uint32_t port, const LinkConfig *);
 void port_start_credits(Engine *, uint32_t port);  // once both ends are configured
 void port_report(Engine *, uint32_t port, PortReport *);
+// Fills zeroed columns of `count` words, three for each queue number: bytes on the wire, time paused, and depth.
+// Returns a bit for each number in use.
+unsigned ports_sample(Engine *, const uint32_t *ports, uint32_t count, uint64_t *columns);
 void port_reset_peaks(Engine *, uint32_t port);
 void queue_stall(Engine *, QueueName, Stall *);
 int capture_open(Engine *, uint32_t port, const char *path);  // returns errno

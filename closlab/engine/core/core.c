@@ -11,6 +11,7 @@
 #include "credits.c"
 #include "buffer.c"
 #include "port.c"
+#include "readings.c"
 #include "watchdog.c"
 #include "dcqcn.c"
 #include "timely.c"

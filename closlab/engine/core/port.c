@@ -216,28 +216,3 @@ void port_configure(Engine *e, uint32_t index, const LinkConfig *link) {
     for (unsigned class = 0; class < CLASSES; class++) port->queues[class].paused_until_ps = 0;
     pfc_settle(e, port);
 }
-
-void port_report(Engine *e, uint32_t index, PortReport *report) {
-    const Port *port = &e->ports[index];
-    uint64_t now_ps = e->status.now_ps;
-    *report = (PortReport){.port = {port->max_bytes, port->pause_frames, port->paused_ps, 0}, .paused = port->paused};
-    if (port->paused) report->port.paused_ps += now_ps - port->paused_since_ps;
-    for (unsigned class = 0; class < CLASSES; class++) {
-        const Queue *queue = &port->queues[class];
-        report->queues[class] = queue->counters;
-        report->queues[class].max_bytes = queue->max_bytes;
-        if (!port->on_host) report->port.first_transmissions += queue->first_transmissions;
-        report->depth_bytes[class] = queue->bytes;
-        report->wire_bytes[class] = queue->counters.tx_bytes + WIRE_OVERHEAD * queue->counters.tx_packets -
-                                    (WIRE_OVERHEAD + CELL_SAVING) * queue->counters.cells;
-        if (port->paused >> class & 1) report->queues[class].paused_ps += now_ps - queue->paused_since_ps;
-        if (memcmp(&report->queues[class], &(QueueCounters){0}, sizeof(QueueCounters)))
-            report->used |= (uint8_t)(1u << class);
-    }
-}
-
-void port_reset_peaks(Engine *e, uint32_t index) {
-    Port *port = &e->ports[index];
-    port->max_bytes = port->bytes;
-    for (Queue *queue = port->queues; queue < port->queues + CLASSES; queue++) queue->max_bytes = queue->bytes;
-}

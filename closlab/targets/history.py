@@ -103,7 +103,9 @@ class History:
         columns = engine.ffi.from_buffer("uint64_t[]", words)
         used = engine.lib.ports_sample(engine.handle, list(self._ports.values()), count, columns)
         queues = {
-            queue: [words[column * count : (column + 1) * count] for column in range(3 * queue, 3 * queue + 3)]
+            queue: [
+                words[column * count : (column + 1) * count] for column in range(3 * queue, 3 * queue + 3)
+            ]
             for queue in range(engine.lib.CLASSES)
             if used >> queue & 1
         }

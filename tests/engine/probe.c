@@ -5,7 +5,7 @@
 
 Calendar *probe_calendar(uint32_t shift) {
     Calendar *calendar = zeroed(1, sizeof *calendar);
-    calendar_init(calendar, shift, 6);
+    calendar_init(calendar, zeroed(1, sizeof(Arena)), shift, 6);
     return calendar;
 }
 
@@ -18,6 +18,9 @@ uint64_t probe_pop(Calendar *calendar, uint64_t until_ps) {
     return event.what;
 }
 
-void probe_free(Calendar *calendar) { calendar_free(calendar), free(calendar); }
+void probe_free(Calendar *calendar) {
+    calendar_free(calendar), arena_free(calendar->arena);
+    free(calendar->arena), free(calendar);
+}
 
 uint32_t probe_icrc(const uint8_t *frame, size_t length) { return frame_icrc(frame, length); }

@@ -16,11 +16,11 @@ static inline void due_reserve(Calendar *c, size_t count) {
 // So the next event can always be looked at, and its subject too.
 static inline void mark_end(Calendar *c) { *c->end = (Event){NEVER, (uintptr_t)c}; }
 
-static void calendar_init(Calendar *c, uint32_t shift, uint32_t bits) {
+static void calendar_init(Calendar *c, Arena *arena, uint32_t shift, uint32_t bits) {
     uint64_t slots = (uint64_t)1 << (bits < 6 ? 6 : bits);
-    *c = (Calendar){.shift = shift, .mask = slots - 1};
-    c->wheel = zeroed(slots, sizeof *c->wheel);
-    c->occupied = zeroed(slots / 64, sizeof *c->occupied);
+    *c = (Calendar){.shift = shift, .mask = slots - 1, .arena = arena};
+    c->wheel = arena_take(arena, slots, sizeof *c->wheel);
+    c->occupied = arena_take(arena, slots / 64, sizeof *c->occupied);
     due_grow(c, 0);
     mark_end(c);
 }
@@ -29,15 +29,7 @@ static inline Chunk *chunk_before(Event *end) {
     return end ? (Chunk *)(((uintptr_t)end - 1) & -(uintptr_t)CHUNK_BYTES) : NULL;
 }
 
-static void free_chunks(Chunk *chunk) {
-    for (Chunk *older; chunk; chunk = older) older = chunk->older, free(chunk);
-}
-
-static void calendar_free(Calendar *c) {
-    for (uint64_t slot = 0; slot <= c->mask; slot++) free_chunks(chunk_before(c->wheel[slot]));
-    free_chunks(c->spare);
-    free(c->wheel), free(c->occupied), free(c->due), free(c->scratch), free(c->far);
-}
+static void calendar_free(Calendar *c) { free(c->due), free(c->scratch), free(c->far); }
 
 static bool far_before(const FarEvent *a, const FarEvent *b) {
     return a->event.time_ps != b->event.time_ps ? a->event.time_ps < b->event.time_ps : a->order < b->order;
@@ -84,7 +76,7 @@ static COLD void push_off_wheel(Calendar *c, Event event) {
 }
 
 static APART Event *add_chunk(Calendar *c, uint64_t slot, Chunk *full) {
-    Chunk *fresh = c->spare ? c->spare : zeroed_aligned(1, sizeof *fresh, CHUNK_BYTES);
+    Chunk *fresh = c->spare ? c->spare : arena_take(c->arena, 1, sizeof *fresh);
     c->spare = fresh->older;
     c->occupied_slots += !full;
     c->occupied[slot / 64] |= (uint64_t)1 << slot % 64;

@@ -36,6 +36,7 @@ typedef struct Calendar {
     uint64_t *occupied;
     uint64_t occupied_slots;
     Chunk *spare;
+    struct Arena *arena;  // for more
     Event *scratch;
     FarEvent *far;
     uint64_t far_count, far_capacity, far_order;

@@ -1,5 +1,6 @@
 // The whole engine as one translation unit, lowest layer first, so that the packet path is inlined.
 #define _GNU_SOURCE
+#include "arena.c"
 #include "calendar.c"
 #include "clock.c"
 #include "packet.c"

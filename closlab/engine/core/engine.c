@@ -4,10 +4,10 @@
 Engine *engine_new(const EngineConfig *config) {
     Engine *e = zeroed(1, sizeof *e);
     e->config = *config;
-    e->nodes = zeroed_aligned(config->nodes, sizeof *e->nodes, CACHE_LINE);
-    e->ports = zeroed_aligned(config->ports, sizeof *e->ports, CACHE_LINE);
-    e->flows = zeroed_aligned(config->flows, sizeof *e->flows, CACHE_LINE);
-    calendar_init(&e->calendar, config->slot_shift, config->slot_bits);
+    e->nodes = arena_take(&e->arena, config->nodes, sizeof *e->nodes);
+    e->ports = arena_take(&e->arena, config->ports, sizeof *e->ports);
+    e->flows = arena_take(&e->arena, config->flows, sizeof *e->flows);
+    calendar_init(&e->calendar, &e->arena, config->slot_shift, config->slot_bits);
     return e;
 }
 
@@ -25,9 +25,9 @@ void engine_free(Engine *e) {
         free(port->credits), free(port->outlets);
     map_free(&e->voqs), map_free(&e->teams);
     jobs_free(e);
-    for (size_t i = 0; i < e->slab_count; i++) free(e->slabs[i]);
     calendar_free(&e->calendar);
-    free(e->slabs), free(e->outbox), free(e->flows), free(e->ports), free(e->nodes), free(e);
+    arena_free(&e->arena);
+    free(e->outbox), free(e);
 }
 
 const EngineStatus *engine_status(const Engine *e) { return &e->status; }

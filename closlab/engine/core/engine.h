@@ -9,7 +9,6 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
-#include <sys/mman.h>
 
 #pragma GCC visibility push(default)
 #include "api.h"
@@ -34,7 +33,6 @@ enum {
     CUT_BYTES = 72,       // a cut-through switch decides after the preamble and 64 bytes
     SHIM_BYTES = 52,      // of telemetry
     CACHE_LINE = 64,
-    HUGE_PAGE = 2 << 20,
     DEEPEST = (1 << 19) - 1,
 };
 #define NO_PORT UINT32_MAX
@@ -78,6 +76,13 @@ typedef struct Node Node;
 typedef struct Outlet Outlet;
 typedef struct Wall Wall;
 typedef struct Worker Worker;
+
+typedef struct Arena {
+    char *next;
+    size_t left;
+    void **blocks;
+    size_t count;
+} Arena;
 
 typedef struct Map {
     struct Pair {
@@ -210,8 +215,7 @@ struct Engine {
     uint32_t flow_count;
     Job *jobs;
     EngineConfig config;
-    void **slabs;
-    size_t slab_count;
+    Arena arena;
     uint8_t *outbox;
     size_t outbox_size, outbox_capacity;
     Wall *wall;
@@ -227,15 +231,6 @@ static COLD void *enough(void *memory) {
 }
 
 static inline void *zeroed(size_t count, size_t size) { return enough(calloc(MAX(count, 1), size)); }
-static inline void *zeroed_aligned(size_t count, size_t size, size_t alignment) {
-    size_t bytes = MAX(count, 1) * size;
-    if (bytes >= HUGE_PAGE / 2) alignment = HUGE_PAGE, bytes = (bytes + HUGE_PAGE - 1) / HUGE_PAGE * HUGE_PAGE;
-    void *memory = enough(aligned_alloc(alignment, bytes));
-#ifdef MADV_HUGEPAGE
-    if (alignment == HUGE_PAGE) madvise(memory, bytes, MADV_HUGEPAGE);  // or a large fabric waits for page walks
-#endif
-    return memset(memory, 0, bytes);
-}
 static inline void *resized(void *old, size_t count, size_t size) { return enough(realloc(old, count * size)); }
 
 static inline unsigned highest_bit(unsigned bits) { return 31u - (unsigned)__builtin_clz(bits); }

@@ -1,7 +1,7 @@
 // Packet buffers: a free list for each power-of-two size.
 #include "engine.h"
 
-enum { SMALL_SLAB = 1 << 18, SMALL_SLABS = 2 };
+enum { SLAB_BYTES = 1 << 18 };
 
 // AddressSanitizer sees only slabs, so it is told which packets are free, and each gets a gap behind it.
 #ifdef __SANITIZE_ADDRESS__
@@ -15,16 +15,13 @@ enum { PACKET_SPACING = 1 };
 
 static COLD Packet *refill(Engine *e, unsigned pool) {
     size_t size = (size_t)PACKET_SMALLEST * PACKET_SPACING << pool;
-    size_t slab_bytes = e->slab_count < SMALL_SLABS ? SMALL_SLAB : HUGE_PAGE;
-    char *slab = zeroed_aligned(1, slab_bytes, PACKET_SMALLEST);
-    e->slabs = resized(e->slabs, e->slab_count + 1, sizeof *e->slabs);
-    e->slabs[e->slab_count++] = slab;
-    for (size_t offset = slab_bytes; offset;) {
+    char *slab = arena_take(&e->arena, 1, SLAB_BYTES);
+    for (size_t offset = SLAB_BYTES; offset;) {
         Packet *packet = (Packet *)(slab + (offset -= size));
         packet->pool = (uint8_t)pool;
         packet->next = e->spare[pool], e->spare[pool] = packet;
     }
-    ASAN_POISON_MEMORY_REGION(slab, slab_bytes);
+    ASAN_POISON_MEMORY_REGION(slab, SLAB_BYTES);
     return e->spare[pool];
 }
 

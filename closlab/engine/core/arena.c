@@ -1,0 +1,34 @@
+// Zeroed memory that lasts as long as the engine. It is on huge pages, or every packet would wait for page walks.
+#include <sys/mman.h>
+
+#include "engine.h"
+
+// AddressSanitizer knows only whole blocks, so for it each piece is one.
+#ifdef __SANITIZE_ADDRESS__
+enum { BLOCK_BYTES = CHUNK_BYTES };
+#else
+enum { BLOCK_BYTES = 2 << 20 };
+#endif
+
+static inline size_t rounded_up(size_t bytes, size_t unit) { return (MAX(bytes, 1) + unit - 1) / unit * unit; }
+
+// Aligned like a Chunk.
+static COLD void *arena_take(Arena *arena, size_t count, size_t size) {
+    size_t bytes = rounded_up(count * size, CHUNK_BYTES);
+    if (bytes > arena->left) {
+        arena->left = rounded_up(bytes, BLOCK_BYTES);
+        arena->next = enough(aligned_alloc(BLOCK_BYTES, arena->left));
+#ifdef MADV_HUGEPAGE
+        madvise(arena->next, arena->left, MADV_HUGEPAGE);
+#endif
+        arena->blocks = resized(arena->blocks, arena->count + 1, sizeof *arena->blocks);
+        arena->blocks[arena->count++] = arena->next;
+    }
+    arena->next += bytes, arena->left -= bytes;
+    return memset(arena->next - bytes, 0, bytes);
+}
+
+static void arena_free(Arena *arena) {
+    while (arena->count) free(arena->blocks[--arena->count]);
+    free(arena->blocks);
+}

@@ -31,12 +31,17 @@ def content_hash(parts: Iterable[bytes | str]) -> str:
     return digest.hexdigest()[:32]
 
 
+def place_of(kind: str, inputs: Iterable[bytes | str]) -> Path:
+    """Where the product of these inputs is kept, if it has been built."""
+    return cache_root() / kind / content_hash(inputs)
+
+
 def cached(kind: str, inputs: Iterable[bytes | str], build: Callable[[Path], None]) -> Path:
     """The folder that `build` fills for these inputs.
 
     A folder appears by one rename, whole or not at all, so runs can race for it or be killed.
     """
-    folder = cache_root() / kind / content_hash(inputs)
+    folder = place_of(kind, inputs)
     if folder.is_dir():
         return folder
     with writing_to_cache():

@@ -10,7 +10,7 @@ from functools import cache
 from pathlib import Path
 from typing import Any
 
-from closlab.cache import cache_root, cached, content_hash, writing_to_cache
+from closlab.cache import cached, content_hash, place_of, writing_to_cache
 from closlab.compiler import Compiled, compile_program
 from closlab.errors import InputError
 from closlab.proto import p4i
@@ -30,9 +30,9 @@ def load_program(path: Path, compiler: str = "builtin") -> Compiled:
     path = path.absolute()
     identity = [_fingerprint(compiler), str(path)]
     # Which files a program includes is known only from its last compilation.
-    listing = cache_root() / "includes" / content_hash(identity)
+    listing = place_of("includes", identity)
     sources = _listed(listing)
-    folder = cache_root() / "program" / content_hash([*identity, *_contents(sources)])
+    folder = place_of("program", [*identity, *_contents(sources)])
     if sources and folder.is_dir():
         return Compiled(
             json=(folder / "program.json").read_bytes(),

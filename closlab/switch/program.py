@@ -10,7 +10,7 @@ from functools import cache, lru_cache, partial
 from pathlib import Path
 from typing import Any, TypeVar
 
-from closlab.cache import cache_root, cached, content_hash
+from closlab.cache import cached, content_hash, place_of
 from closlab.errors import RunError
 from closlab.native import FLAGS, build_library
 from closlab.switch.layout import Fit, Layout
@@ -24,7 +24,7 @@ class Program:
 
     def __init__(self, json: bytes, layout: Layout, library_path: Path) -> None:
         self._json = json
-        self._fitted: dict[Path, Any] = {}
+        self._fitted: dict[Path, Any] = {}  # a library that isn't kept is unloaded under its switches
         self.layout = layout
         self.tables = layout.tables
         self.profiles = layout.profiles
@@ -46,7 +46,7 @@ class Program:
     def fitted(self, fit: Fit, may_build: bool) -> Any:
         """A faster library for switches that keep to a fit; None if it would have to be built and may not."""
         inputs = [*_inputs(self._json), repr([sorted(part) for part in fit])]
-        if not may_build and not (cache_root() / "fitted" / content_hash(inputs)).is_dir():
+        if not may_build and not place_of("fitted", inputs).is_dir():
             return None
         folder = cached("fitted", inputs, partial(_build, self._json, False, fit))
         if folder not in self._fitted:

@@ -93,7 +93,7 @@ class Monitor:
         whole = self._rows(now, self._at_zero)
         if self._at_window is None:
             return whole, [{key: row[key] for key in ("node", "port", "queue", "peer")} for row in whole]
-        return whole, self._rows(now, self._at_window)
+        return whole, whole if self._at_window is self._at_zero else self._rows(now, self._at_window)
 
     def held_samples(self) -> Iterator[str]:
         """With `auto`, which samples stay is known only at the end: these are their lines."""

@@ -6,15 +6,15 @@
 // a lossless frame has a place in its lane, and only what a program adds or copies can spill into the pool.
 #include "engine.h"
 
-static inline uint32_t above(uint32_t bytes, uint32_t floor) { return bytes > floor ? bytes - floor : 0; }
+static inline uint32_t above(uint32_t bytes, uint32_t floor) { return MAX(bytes, floor) - floor; }
 
 // What the last `size` of so many held bytes take from the pool.
 static inline uint32_t pooled_part(uint32_t held, uint32_t share, uint32_t size) {
-    return MIN(MAX(held, share) - share, size);
+    return MIN(above(held, share), size);
 }
 
 static inline bool pool_has_room(const Node *sw, uint32_t held, uint32_t share, uint32_t size, uint64_t alpha) {
-    uint32_t pooled = MAX(held + size, share) - share;
+    uint32_t pooled = above(held + size, share);
     return LIKELY(pooled <= (sw->pool_free * alpha) >> 16 && MIN(pooled, size) <= sw->pool_free);
 }
 

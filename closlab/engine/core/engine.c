@@ -41,7 +41,7 @@ static COLD void lose_in_flight(Engine *e, const Port *port, Packet *packet) {
 }
 
 static APART void arrive_with_care(Engine *e, Port *port, Packet *packet) {
-    if (!port->plain && !port->link.up) lose_in_flight(e, port, packet);
+    if (!port->link.up) lose_in_flight(e, port, packet);
     else if (link_opcode(packet) == PFC_OPCODE && port->byte_time) pfc_receive(e, port, packet);  // it needs a rate
     else if (link_opcode(packet) == CREDIT_OPCODE && port->credits) credit_receive(e, port, packet);
     else if (port->node->is_switch) switch_receive(e, port, packet);

@@ -134,7 +134,7 @@ struct Port {
     uint8_t pausing, pause_due;  // a bit a class: stopped by this port; to be named in its next PFC frame
     uint8_t dropping;            // a bit for each queue that the watchdog has given up
     bool armed;                  // it will be served without being asked again
-    bool plain;                  // see `is_plain`
+    bool plain;                  // `is_plain` in port.c
     bool on_host, to_host;
     bool is_edge;  // a leaf's, toward a host or a server
     uint8_t credit_due;  // a bit for each lane to tell the peer of

@@ -186,7 +186,7 @@ static void burst_over(Engine *e, Flow *flow, uint64_t end_ps) {
 
 static void flow_end(Engine *e, Flow *flow, enum Outcome outcome) {
     flow->result.outcome = (uint8_t)outcome, flow->result.end_ps = e->status.now_ps;
-    Timer *timers[] = {&flow->tx.timeout,    &flow->life,      &flow->tx.pacer, &flow->tx.idle,
+    Timer *timers[] = {&flow->tx.timeout, &flow->life,      &flow->tx.pacer,  &flow->tx.idle,
                        &flow->tx.control, &flow->rx.report, &flow->rx.repeat, &flow->rx.homa.repeat};
     for (size_t i = 0; i < sizeof timers / sizeof *timers; i++) timer_stop(timers[i]);
     e->interrupted |= !--e->status.open_flows;

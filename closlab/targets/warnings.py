@@ -63,9 +63,8 @@ def port_warnings(setup: Setup, rows: Sequence[Row], status: Any, cut_off: Seque
         row for row in rows if row["queue"] is not None and lossless.get(row["node"], 0) >> row["queue"] & 1
     ]
     if overflow := total(queues, "buffer_drops"):
-        warnings.append(
-            f"{overflow:,} frames were dropped from the queues of lossless classes: is `switch.headroom` too small?"
-        )
+        cause = _overflow_cause(setup, rows, {row["node"] for row in queues if row["buffer_drops"]})
+        warnings.append(f"{overflow:,} frames were dropped from the queues of lossless classes: {cause}")
     if given_up := total([row for row in rows if row["queue"] is None], "watchdog_drops"):
         late = " or whose requests or cells timed out" * bool(setup.scheduling)
         warnings.append(f"the watchdog dropped {given_up:,} frames from queues that stayed paused{late}")
@@ -80,6 +79,23 @@ def port_warnings(setup: Setup, rows: Sequence[Row], status: Any, cut_off: Seque
             f"{status.stray_frames:,} RoCEv2 frames reached a host that they were not addressed to"
         )
     return warnings
+
+
+def _overflow_cause(setup: Setup, rows: Sequence[Row], dropping: set[str]) -> str:
+    """A pause that is lost isn't sent again until long after the headroom has filled."""
+    topology = setup.blueprint.topology
+    lossy = {index for index, link in enumerate(topology.links) if link.loss}
+    for event in setup.blueprint.scenario.events:
+        if event.set and event.set.loss:
+            lossy.update(event.links(topology))
+    for row in rows:
+        is_pausing = row["node"] in dropping and row["pause_frames"]
+        if is_pausing and topology.ports[row["node"]][row["port"]].link_index in lossy:
+            return (
+                f"pause frames can be lost on a link with `loss`, as from {row['node']} to {row['peer']}; "
+                "or is `switch.headroom` too small?"
+            )
+    return "is `switch.headroom` too small?"
 
 
 def _program_drops(ports: Sequence[Row], portless: int, cut_off: Sequence[str]) -> str:

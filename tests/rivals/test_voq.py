@@ -4,7 +4,7 @@ import pytest
 
 import closlab
 from closlab.errors import InputError
-from tests.scenarios import flow, leaf_spine, scenario, series
+from tests.scenarios import flow, leaf_spine, scenario, series, star
 
 IN_ORDER = {"congestion_control": "none", "recovery": "go-back-n"}
 FABRIC = leaf_spine(4, 4, 4)
@@ -120,6 +120,42 @@ def test_the_gaps_that_a_dead_spine_leaves_cost_one_timeout_together(run, cell):
     whole, broken = run(plan), run(plan | {"events": [{"at": "50us", "fail": "spine0"}]})
     assert broken.totals["drops"] > 5
     assert broken.flows[0]["fct_us"] < whole.flows[0]["fct_us"] + 3 * 40
+
+
+def test_what_waited_behind_a_gap_fits_however_small_the_pool(run):
+    topology = leaf_spine(2, 1, 4, fabric_rate="400Gbps")
+    flows = [flow(f"h{n}", f"h{n + 4}", "500KB") for n in range(4)]
+    events = [
+        {"at": at, "switch": "spine0", "set": {"loss": loss}} for at, loss in (("9us", 1), ("9.2us", 0))
+    ]
+    plan = scheduled(topology, *flows, nic={"recovery": "selective"}) | {"events": events}
+    result = run(plan, overrides={"nodes.leaf1.buffer": "400KB"})
+    assert result.complete and result.totals["drops"] == sum(row["link_drops"] for row in result.ports) > 0
+
+
+def test_cells_that_wait_for_a_full_uplink_overflow_no_headroom(run):
+    flows = [flow(f"h{n}", f"h{n + 4}", "500KB") for n in range(4)]
+    plan = scheduled(leaf_spine(2, 1, 4), *flows, cell=64, egress_buffer="300KB")
+    result = run(plan, overrides={"switch.buffer": "1MB"})
+    assert result.complete and result.totals["pause_frames"] > 0 == result.totals["drops"]
+
+
+@pytest.mark.parametrize("kind", ["voq", "pfc"])
+def test_a_lost_pause_overflows_the_headroom_and_the_warning_names_its_link(run, kind):
+    plan = scheduled(star(4), {"kind": "incast", "size": "40MB"}, nic={"recovery": "selective"})
+    plan["switch"] = {"flow_control": kind, "buffer": "500KB"}
+
+    def overflows(lossy_host, **overrides):
+        events = [{"at": "0us", "link": ["leaf0", lossy_host], "set": {"loss": 0.02}}]
+        return [
+            text
+            for text in run(plan | {"events": events}, overrides=overrides).warnings
+            if "lossless" in text
+        ]
+
+    assert "pause frames can be lost on a link with `loss`, as from leaf0 to h1" in overflows("h1")[0]
+    assert not overflows("h0")  # the receiver, which is never paused
+    assert overflows("h0", **{"switch.headroom": 0})[0].endswith("classes: is `switch.headroom` too small?")
 
 
 def test_a_slow_path_is_waited_for_while_it_delivers(run):

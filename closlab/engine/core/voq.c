@@ -83,11 +83,20 @@ static void tell(Engine *e, Lane lane, unsigned kind, uint64_t count) {
 
 // ---- The ingress leaf
 
+// A frame is charged to the buffer as its cells will be. If it grew when it was granted, it would fill the headroom of
+// a host that is paused already.
+static Packet as_cells(const Node *sw, const Packet *packet) {
+    uint32_t cells = (packet->length + sw->config.voq.cell_bytes - 1) / sw->config.voq.cell_bytes;
+    uint32_t length = MIN(packet->length + cells * AT_CELL, PACKET_LONGEST);
+    return (Packet){.port = packet->port, .kind = packet->kind, .length = (uint16_t)length};
+}
+
 static Packet *voq_pop(Engine *e, Voq *voq) {
     Packet *packet = voq->queue.first;
     voq->queue.first = packet->next;
     voq->sent += packet->length, voq->lane.sw->voq_bytes -= packet->length;
-    buffer_release(e, voq->lane.sw, &voq->queue, voq->lane.class, packet);
+    Packet charged = as_cells(voq->lane.sw, packet);
+    buffer_release(e, voq->lane.sw, &voq->queue, voq->lane.class, &charged);
     return packet;
 }
 
@@ -134,7 +143,8 @@ static Voq *voq_of(Engine *e, Lane lane) {
 static void voq_push(Engine *e, Voq *voq, Packet *packet) {
     Node *sw = voq->lane.sw;
     Queue *queue = &voq->queue;
-    if (!buffer_admit(e, sw, queue, voq->lane.class, packet)) {
+    Packet charged = as_cells(sw, packet);
+    if (!buffer_admit(e, sw, queue, voq->lane.class, &charged)) {
         if (!sw->has_dropped) start_jitter(e, sw);
         e->ports[packet->port].queues[voq->lane.class].counters.buffer_drops++;
         packet_free(e, packet);
@@ -216,7 +226,13 @@ static void reassemble(Engine *e, Source *s, Packet *cell) {
     Packet *packet = s->partial = packet_grow(e, s->partial, s->partial->stored + stored);
     memcpy(packet->bytes + packet->stored, cell->bytes + AT_CELL, stored);
     packet->stored += (uint16_t)stored, packet->length += (uint16_t)size;
-    if (kind & CELL_LAST) s->partial = NULL, switch_ingress(e, &e->ports[cell->port], packet, NULL);
+    if (!(kind & CELL_LAST)) return;
+    // When a gap closes, all that waited behind it comes at once, and no pause can stop that. It has its room in the
+    // egress buffer, so the grants limit an uplink's headroom, and nothing else does.
+    Port *from = &e->ports[cell->port];
+    if (!from->is_edge) from->link.headroom_bytes = UINT32_MAX;
+    s->partial = NULL;
+    switch_ingress(e, from, packet, NULL);
 }
 
 static void deliver_from(Engine *e, Source *s, uint64_t count) {

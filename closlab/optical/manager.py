@@ -1,7 +1,7 @@
 """The fabric manager: it keeps a working switch in every place, by rewiring the circuits to a spare.
 
-A place is a node of the topology, and is first filled by the switch of the same name. The manager sees only link
-events, so it finds a spare dead only by trying it.
+A place is a node of the topology, and is first filled by the switch of the same name. The manager hears link
+events, and can ask a switch that is wired in whether it is alive. It finds a spare dead only by trying it.
 """
 
 from collections import deque
@@ -26,6 +26,9 @@ class Plant(Protocol):
     def after(self, delay_ps: int, call: Callable[[], None]) -> None: ...
 
     def log(self, node: str, event: str, detail: str) -> None: ...
+
+    def answers(self, switch: str) -> bool:
+        """Whether it is alive, as the management network tells."""
 
     def withdraw(self, place: str) -> None:
         """Has the controller route round it."""
@@ -55,7 +58,6 @@ class FabricManager:
         self.filled_by = {name: name for name in topology.switches if name not in topology.servers}
         self.spares = dict(topology.spares)  # those that it believes in
         self._down: set[int] = set()
-        self._mended: set[str] = set()  # before the manager had taken them out
         self._awaited: dict[str, set[str]] = {}  # for each place that is being worked on
         self._swaps: deque[tuple[str, Path | None]] = deque()
         self._stranded: dict[str, None] = {}  # every place that has had no spare
@@ -74,9 +76,7 @@ class FabricManager:
 
     def repaired(self, switch: str) -> None:
         """The operator says so."""
-        if self.place_of(switch):
-            self._mended.add(switch)
-        elif switch not in self.spares:
+        if not self.place_of(switch) and switch not in self.spares:
             self._shelve(switch)
             self._review()
 
@@ -137,20 +137,12 @@ class FabricManager:
     def _hear(self, states: list[tuple[int, bool]]) -> None:
         for index, up in states:
             (self._down.discard if up else self._down.add)(index)
-        self._mended = {
-            switch for switch in self._mended if not self._has_light(self.place_of(switch) or switch)
-        }
         self._review()
 
-    def _has_light(self, node: str) -> bool:
-        return any(port.link_index not in self._down for port in self._topology.ports[node].values())
-
     def _has_failed(self, place: str) -> bool:
-        """Its links are all down, though some neighbour is there to light one."""
-        peers = (port.peer for port in self._topology.ports[place].values())
-        return not self._has_light(place) and any(
-            peer in self._topology.hosts or self._has_light(peer) for peer in peers
-        )
+        """A switch that is dark but alive has lost its cables or its neighbours, which no spare would mend."""
+        is_dark = all(port.link_index in self._down for port in self._topology.ports[place].values())
+        return is_dark and not self._plant.answers(self.filled_by[place])
 
     def _spare_for(self, place: str) -> str | None:
         tier = self._topology.switches[place].tier
@@ -166,7 +158,7 @@ class FabricManager:
         self._unhealed.intersection_update(failed)
         for place in failed:
             if self._spare_for(place):
-                self._replace(place, None, is_healthy=False)
+                self._replace(place, None)
             elif place not in self._unhealed:
                 self._unhealed.add(place)
                 self._stranded[place] = None
@@ -198,15 +190,15 @@ class FabricManager:
             else:
                 if is_busy:
                     self._undrained[place] = None
-                self._replace(place, source, is_healthy=self._has_light(place))
+                self._replace(place, source)
 
         if topology.switches[place].tier:
             self._plant.withdraw(place)
             self._plant.after(2 * self._latency_ps, partial(poll, None, inf, MOST_DRAIN_POLLS))
         else:
-            self._replace(place, source, is_healthy=self._has_light(place))
+            self._replace(place, source)
 
-    def _replace(self, place: str, source: Path | None, is_healthy: bool) -> None:
+    def _replace(self, place: str, source: Path | None) -> None:
         old, new = self.filled_by[place], self._spare_for(place)
         assert new is not None
         del self.spares[new]
@@ -220,8 +212,7 @@ class FabricManager:
         self._plant.repatch(place, old, new)
         self._plant.program(place, source)
         self._plant.after(self._settings.reconfigure_ps, partial(self._note, place, "light"))
-        if is_healthy or old in self._mended:
-            self._mended.discard(old)
+        if self._plant.answers(old):
             self._shelve(old)
 
     def _shelve(self, switch: str) -> None:

@@ -99,6 +99,9 @@ class OpticalPlant:
     def after(self, delay_ps: int, call: Callable[[], None]) -> None:
         self._testbed.engine.at(self._testbed.engine.now_ps() + delay_ps, call)
 
+    def answers(self, switch: str) -> bool:
+        return switch not in self._dead
+
     def withdraw(self, place: str) -> None:
         self._testbed.report([news._replace(up=False) for news in self._testbed.link_states.of(place)])
 

@@ -115,6 +115,24 @@ def test_a_dead_spare_is_found_by_trying_it_and_a_single_link_is_only_routed_rou
     ]
 
 
+@pytest.mark.parametrize(
+    ("then", "spares"),
+    [
+        ([], ["spare-spine0", "spare-spine1"]),
+        ([fail(50, "spine0")], ["spare-spine1"]),
+        ([fail(50, "spine0", "swap")], ["spare-spine1", "spine0"]),
+    ],
+    ids=["alive", "dead too", "swapped"],
+)
+def test_no_spare_is_spent_on_failed_cables(run, then, spares):
+    events = [fail(10, ["leaf0", "spine0"]), fail(10, ["leaf1", "spine0"]), *then]
+    keys = {"spare_leaves": 0, "spare_spines": 2, "reconfigure": "50us"}
+    result = run(optical(SMALL, flow("h0", "h2", "1MB"), events=events, **keys))
+    assert result.complete and result["optical"]["spares"] == spares
+    assert result["optical"]["rewirings"] == len(then)
+    assert not any("no spare" in text for text in result.warnings)
+
+
 @pytest.mark.parametrize("flow_control", ["pfc", "credit"])
 def test_a_drained_spine_is_swapped_with_no_loss(run, flow_control):
     plan = optical(leaf_spine(), {"kind": "permutation", "size": "8MB"}, events=[fail(100, "spine0", "swap")])

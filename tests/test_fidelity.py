@@ -60,7 +60,7 @@ def test_a_run_whose_core_is_kept_busy_warns(tmp_path):
             process.wait()
         os.sched_setaffinity(0, cores)
     assert result.complete
-    assert targets.lagged(result)
+    assert targets.lagged(result) and not is_controller_late(result)  # it had nothing to answer
 
 
 @pytest.mark.mininet
@@ -68,6 +68,36 @@ def test_a_slow_restart_of_the_controller_warns(run):
     events = [{"at": "1us", "fail": "controller"}, {"at": "2us", "restore": "controller"}]
     result = run(scenario("tiny", flow("h0", "h2", "2MB"), events=events, dilation=2000), "mininet")
     assert any("to restart" in warning for warning in result.warnings)
+
+
+SLOW_APP = """
+import time
+from closlab.controller import App
+
+class Slow(App):
+    def on_link(self, link, up):
+        time.sleep(60)
+"""
+
+
+def is_controller_late(result):
+    return any("the controller fell behind" in warning for warning in result.warnings)
+
+
+@pytest.mark.mininet
+def test_too_small_a_dilation_for_the_controller_warns(run):
+    """No write over gRPC takes as little as the 0.1 ms that are allowed here."""
+    work = [{"kind": "flows", "flows": [{"src": "h0", "dst": "h2", "size": "2MB"}]}]
+    changes = {"workload": work, "controller.latency": "1us", "dilation": 200}
+    assert is_controller_late(run("glb-latency", "mininet", changes))
+
+
+@pytest.mark.mininet
+def test_a_controller_that_has_not_answered_by_the_end_warns(run, tmp_path):
+    (tmp_path / "slow.py").write_text(SLOW_APP)
+    plan = scenario("tiny", flow("h0", "h1", 1, start="100us"), events=[{"at": "1us", "fail": "spine0"}])
+    plan["controller"] = {"apps": ["default", f"{tmp_path}/slow.py:Slow"]}
+    assert is_controller_late(run(plan, "mininet"))
 
 
 def test_a_quicker_controller_gets_a_larger_dilation():

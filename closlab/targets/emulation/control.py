@@ -7,6 +7,7 @@ import queue
 import subprocess
 import threading
 import time
+from collections import deque
 from collections.abc import Callable
 from contextlib import suppress
 from functools import partial
@@ -19,7 +20,7 @@ from closlab.targets.emulation.child import inherited, spawn
 if TYPE_CHECKING:
     from closlab.blueprint import Blueprint, SwitchPlan
     from closlab.controller import LinkNews, Units
-    from closlab.targets.testbed import Testbed
+    from closlab.targets.emulation.testbed import WallTestbed
 
 
 class Briefing(NamedTuple):
@@ -37,10 +38,13 @@ class ControllerProcess:
         self._killed = False
         self._resumed_s: float | None = None  # by time.monotonic, as is the next
         self._ready_s: float | None = None
+        self._awaited_ps: deque[int] = deque()
         self._outbox: queue.SimpleQueue[object] = queue.SimpleQueue()
         threading.Thread(target=self._post, name="to the controller", daemon=True).start()
 
-    def program(self, briefing: Briefing, testbed: "Testbed", resume: "list[LinkNews] | None" = None) -> None:
+    def program(
+        self, briefing: Briefing, testbed: "WallTestbed", resume: "list[LinkNews] | None" = None
+    ) -> None:
         """Returns once every switch is programmed; or at once, if it is to `resume` on a running fabric."""
         self._testbed = testbed
         self._resumed_s = None if resume is None else time.monotonic()
@@ -62,6 +66,18 @@ class ControllerProcess:
         """Calls a method of the other end, if it is still there."""
         self._outbox.put((method, arguments))
 
+    def ask(self, due_ps: int, method: str, *arguments: object) -> None:
+        """The same, for news that it should have acted on by then."""
+        self._awaited_ps.append(due_ps)
+        self.tell(method, *arguments)
+        self.tell("confirm")
+
+    def overdue_ps(self, now_ps: int) -> list[int]:
+        """For how long it has owed each answer that is due."""
+        return [
+            now_ps - due_ps for due_ps in self._awaited_ps.copy() if due_ps < now_ps and not self.has_ended
+        ]
+
     def restart_s(self) -> float:
         """The wall time that it took to resume, or has taken so far; 0 for a fabric's first controller."""
         return 0 if self._resumed_s is None else (self._ready_s or time.monotonic()) - self._resumed_s
@@ -82,6 +98,8 @@ class ControllerProcess:
             raise value
         if kind == "ready":
             self._ready_s = time.monotonic()
+        elif kind == "confirmed":
+            self._testbed.answered(value - self._awaited_ps.popleft())
         else:
             getattr(self._testbed, kind)(*value)
         return str(kind)
@@ -104,7 +122,8 @@ class DilatedClock:
 
     def __init__(self) -> None:
         self._started: tuple[float, float] | None = None
-        self._timers: list[tuple[int, int, Callable[[], None]]] = []
+        self._timers: list[tuple[int, int, int, Callable[[], None]]] = []
+        self._running = threading.local()  # on the controller's thread, the times of the call in hand
         self._order = itertools.count()
         self._changed = threading.Condition()
 
@@ -117,9 +136,15 @@ class DilatedClock:
         return int((time.monotonic() - self._started[0]) * 1e12 / self._started[1]) if self._started else 0
 
     def at(self, time_ps: int, call: Callable[[], None]) -> None:
+        now_ps = self.now_ps()
+        behind_ps = now_ps - getattr(self._running, "due_ps", now_ps)
         with self._changed:
-            heapq.heappush(self._timers, (time_ps, next(self._order), call))
+            heapq.heappush(self._timers, (time_ps, next(self._order), behind_ps, call))
             self._changed.notify()
+
+    def late_ps(self) -> int:
+        """How late the call in hand is by now, with how late the call that asked for it was."""
+        return int(self.now_ps() - self._running.due_ps + self._running.behind_ps)
 
     def next_call(self) -> Callable[[], None]:
         """Waits until one is due."""
@@ -129,7 +154,8 @@ class DilatedClock:
                 if self._started and self._timers:
                     wait_s = min((self._timers[0][0] - self.now_ps()) * self._started[1] / 1e12, 3600)
                     if wait_s <= 0:
-                        return heapq.heappop(self._timers)[2]
+                        self._running.due_ps, _, self._running.behind_ps, call = heapq.heappop(self._timers)
+                        return call
                 self._changed.wait(wait_s)
 
 
@@ -141,6 +167,7 @@ class _ControllerEnd:
         self._engine = engine
         self._clock = DilatedClock()
         (blueprint, units, addresses), self._resume = engine.recv()
+        self._latency_ps = blueprint.scenario.controller.latency_ps if blueprint.scenario.controller else 0
         self._controller = Controller(
             blueprint, self._clock, units, lambda name: partial(GrpcChannel, addresses[name]), self
         )
@@ -161,6 +188,10 @@ class _ControllerEnd:
     def program(self, plan: "SwitchPlan") -> None:
         self._controller.program(plan)
 
+    def confirm(self) -> None:
+        """Takes the way of the last news and of the writes that it causes, just behind them."""
+        self._delay(partial(self._delay, lambda: self._engine.send(("confirmed", self._clock.now_ps()))))
+
     def programmed(self, place: str) -> None:
         self._engine.send(("programmed", (place,)))
 
@@ -169,9 +200,14 @@ class _ControllerEnd:
 
     def count(self, message: str) -> None:
         self._engine.send(("count", (message,)))
+        if message == "writes":
+            self._engine.send(("answered", (self._clock.late_ps(),)))
 
     def log(self, node: str, event: str, detail: str) -> None:
         self._engine.send(("log", (node, event, detail, self._clock.now_ps())))
+
+    def _delay(self, call: Callable[[], None]) -> None:
+        self._clock.at(self._clock.now_ps() + self._latency_ps, call)
 
     def _listen(self) -> None:
         try:

@@ -1,5 +1,6 @@
 """A fabric in Mininet, on the wall clock. With the built-in switch, one engine serves every node's interfaces."""
 
+from array import array
 from collections.abc import Callable
 from concurrent.futures import Future, ThreadPoolExecutor
 from functools import partial
@@ -11,6 +12,7 @@ from closlab.controller import LinkNews, Units
 from closlab.controller.quality import watched_ports
 from closlab.engine import WallEngine
 from closlab.scenario.events import Event
+from closlab.scenario.optical import Optical
 from closlab.settings.quantities import PS_PER_US, to_us
 from closlab.switch.p4runtime.server import serve
 from closlab.switch.program import Program
@@ -50,6 +52,9 @@ class WallTestbed(Testbed):
             self.engine.attach(index, self.network.open_port(node, number))
         self._controller = controller
         self._longest_restart_s = 0.0  # of the controllers before this one
+        settings = setup.blueprint.scenario.controller
+        self._latency_ps = settings.latency_ps if settings and settings.apps else None
+        self._answers_late_ps = array("q")
         self._iperf_port = FIRST_IPERF_PORT
 
     def start_controller(self, units: Units, addresses: dict[str, str]) -> None:
@@ -60,13 +65,23 @@ class WallTestbed(Testbed):
         self._carriers = Carriers(self.assembly.topology, self.network, self._on_carrier)
 
     def tell_controller(self, news: list[LinkNews]) -> None:
-        self._controller.tell("links_changed", news)
+        if self._latency_ps is not None:
+            self._controller.ask(self.engine.now_ps() + 2 * self._latency_ps, "links_changed", news)
 
     def ask_to_program(self, plan: SwitchPlan) -> None:
-        self._controller.tell("program", plan)
+        """It is in time while the circuits are dark."""
+        optical = self.setup.blueprint.scenario.optical
+        assert isinstance(optical, Optical) and self._latency_ps is not None
+        due_ps = self.engine.now_ps() + max(2 * self._latency_ps, optical.reconfigure_ps)
+        self._controller.ask(due_ps, "program", plan)
+
+    def answered(self, late_ps: int) -> None:
+        """The controller has written, or has acted on news, so much later than it would in virtual time."""
+        self._answers_late_ps.append(late_ps)
 
     def stop_controller(self) -> None:
         self._longest_restart_s = max(self._longest_restart_s, self._controller.restart_s())
+        self._answers_late_ps.extend(self._controller.overdue_ps(self.engine.now_ps()))
         self._controller.kill()
         self._controller = ControllerProcess()  # it has loaded by the time it is wanted
 
@@ -165,11 +180,24 @@ class WallTestbed(Testbed):
                 f"the controller took {to_us(restart_ps):,.1f} us to restart, where virtual time takes none, so it "
                 f"was down for that much longer; raise `dilation` above {self.dilation:g}"
             )
+        warnings += self._lateness_warnings()
         if self._controller.has_ended:
             warnings.append(
                 "the controller's process ended during the run; the switches went on with the tables they had"
             )
         return warnings
+
+    def _lateness_warnings(self) -> list[str]:
+        tolerance_ps = min(TOLERANCE_PS, max(self._latency_ps or 0, PS_PER_US) // 2)
+        answers = [*self._answers_late_ps, *self._controller.overdue_ps(self.engine.now_ps())]
+        late = [late_ps for late_ps in answers if late_ps > tolerance_ps]
+        if len(late) <= LATE_SHARE * len(answers):
+            return []
+        return [
+            f"the controller fell behind the clock: {len(late):,} of its {len(answers):,} answers were late, by up to "
+            f"{to_us(max(late)):,.1f} us, so what depends on `controller.latency` can't be trusted; "
+            f"raise `dilation` above {self.dilation:g}, or free a core"
+        ]
 
     def _start_controller_clock(self) -> None:
         self._controller.start_clock(self.engine.started_s, self.dilation, self.engine.fail)

@@ -4,12 +4,18 @@ import json
 import shlex
 import sys
 from contextlib import redirect_stdout
+from itertools import islice
 from pathlib import Path
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated
 
 import typer
 
 from closlab.cli import options as o
+
+if TYPE_CHECKING:
+    from closlab.comparison import Plan
+    from closlab.compiler import Compiled
+    from closlab.targets.setup import Setup
 
 
 def run(
@@ -115,6 +121,8 @@ def check(
     plan = (
         plan_runs(scenario, overrides, [], 1, target, compiler, False) if loaded.scenario.variants else None
     )
+    if setup.target != "bmv2":
+        _check_loading(setup, plan, compiler)
     topology = setup.blueprint.topology
     counts = {
         "host": len(topology.hosts),
@@ -133,3 +141,24 @@ def check(
         print(f"warning: {warning}", file=sys.stderr)
     for program in programs.values():
         print(*program.warnings, sep="\n", end="\n" * bool(program.warnings), file=sys.stderr)
+
+
+def _check_loading(setup: "Setup", plan: "Plan | None", compiler: str | None) -> None:
+    """Refuses a program that compiles, but that the built-in switch wouldn't load."""
+    from closlab.comparison.job import Job
+    from closlab.comparison.plan import MOST_CHECKED
+    from closlab.errors import InputError
+    from closlab.switch.generator import generate
+    from closlab.targets.setup import prepare
+
+    jobs = (each.job for each in islice(plan or (), MOST_CHECKED) if isinstance(each.job, Job))
+    by_files = {frozenset(job.parcel.files.values()): job.original for job in jobs if job.original}
+    programs: dict[Path, Compiled] = {}
+    for each in [setup, *(prepare(loaded, setup.target, compiler) for loaded in by_files.values())]:
+        programs |= {switch.source: switch.program for switch in each.blueprint.switches.values()}
+        programs |= each.blueprint.upgrades
+    for source, program in programs.items():
+        try:
+            generate(program.json)
+        except InputError as error:
+            raise InputError(f"the built-in switch can't load {source}: {error}") from None

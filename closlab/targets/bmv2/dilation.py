@@ -9,7 +9,9 @@ from functools import partial
 from math import ceil, floor
 from pathlib import Path
 
+from closlab.blueprint import Blueprint
 from closlab.controller import Controller, Units
+from closlab.controller.runtime import Connect
 from closlab.controller.runtime.grpc_channel import GrpcChannel
 from closlab.engine.wall import packet_socket
 from closlab.scenario.model import ControllerSettings
@@ -56,6 +58,18 @@ class _Unheard:
         pass
 
 
+def program_alone(blueprint: Blueprint, switch: str, connect: Connect) -> None:
+    """With the shipped apps only: a user's app must not see a switch start twice."""
+    shipped = replace(
+        blueprint, scenario=blueprint.scenario.model_copy(update={"controller": ControllerSettings()})
+    )
+    alone = replace(shipped, switches={switch: replace(blueprint.switches[switch], entries=None)})
+    controller = Controller(alone, DilatedClock(), Units(), lambda _: connect, _Unheard())
+    controller.blueprint = shipped  # it has only that switch, but the apps look up its neighbours
+    controller.start()
+    controller.close()
+
+
 def hop_cost_s(setup: Setup, folder: Path) -> float:
     """The processor time that BMv2 takes for one frame of the scenario's program, here and now."""
     blueprint, hosts = setup.blueprint, list(setup.blueprint.topology.hosts.values())
@@ -70,16 +84,7 @@ def hop_cost_s(setup: Setup, folder: Path) -> float:
     spare = SwitchProcess(f"spare-{src.leaf}", 0, os.getpid(), interfaces, folder)
     try:
         spare.wait_until_up()
-        # The shipped apps alone: a user's app must not see a switch start twice.
-        alone = replace(
-            blueprint,
-            scenario=blueprint.scenario.model_copy(update={"controller": ControllerSettings()}),
-            switches={src.leaf: replace(blueprint.switches[src.leaf], entries=None)},
-        )
-        connect = partial(GrpcChannel, spare.address)
-        controller = Controller(alone, DilatedClock(), Units(), lambda _: connect, _Unheard())
-        controller.start()
-        controller.close()
+        program_alone(blueprint, src.leaf, partial(GrpcChannel, spare.address))
         with packet_socket(f"{interfaces[1]}far") as sender:
             frame = _frame(src, dst, usual_frame(setup))
             _send(sender, frame, _FRAMES // 10)

@@ -31,7 +31,7 @@ def test_a_port_is_split_by_weight_only_where_classes_meet():
 
     assert rates(ports["leaf0"][3]) == rates(ports["spine1"][2]) == [250, 750, 0]
     assert rates(ports["leaf1"][1]) == rates(ports["leaf1"][3]) == [1000, 1000, 0]
-    assert "4 of the ports" in warnings
+    assert "4 of the ports" in warnings and "`seed` doesn't reach P4's `random`" in warnings
 
 
 def test_units_are_the_usual_frame_and_a_dilated_microsecond():

@@ -14,7 +14,7 @@ STALL_TOLERANCE_PS = 2 * PS_PER_US
 
 
 def queue_warnings(setup: Setup, queues: Queues) -> list[str]:
-    """Of rates and depths."""
+    """Of rates, depths and marks."""
     blueprint, frame = setup.blueprint, queues.frame_bytes
     warnings = [
         f"BMv2 counts rates and depths in packets, so every frame counts as {frame:,} bytes, except that ACKs and "
@@ -35,6 +35,8 @@ def queue_warnings(setup: Setup, queues: Queues) -> list[str]:
             f"the program of {plain[0]} never sets `priority`, so on BMv2 all classes share one queue, "
             "where an ACK takes as long as a full frame"
         )
+    if any(b'"modify_field_rng_uniform"' in plan.program.json for plan in blueprint.switches.values()):
+        warnings.append("`seed` doesn't reach P4's `random` on BMv2, so ECN's marks differ from run to run")
     excess = max(
         (
             queues.rate_pps(port, queue, rate_bps) / queues.exact_pps(port, queue, rate_bps) - 1

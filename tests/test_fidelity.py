@@ -86,8 +86,8 @@ def is_controller_late(result):
 
 @pytest.mark.mininet
 def test_too_small_a_dilation_for_the_controller_warns(run):
-    """No write over gRPC takes as little as the 0.1 ms that are allowed here."""
-    work = [{"kind": "flows", "flows": [{"src": "h0", "dst": "h2", "size": "2MB"}]}]
+    """No write over gRPC takes as little as the 0.1 ms that are allowed here. The late flow waits for one."""
+    work = [flow("h0", "h2", "2MB"), flow("h1", "h3", 1, start="10ms")]
     changes = {"workload": work, "controller.latency": "1us", "dilation": 200}
     assert is_controller_late(run("glb-latency", "mininet", changes))
 
@@ -104,3 +104,8 @@ def test_a_quicker_controller_gets_a_larger_dilation():
     first, second, *_ = targets.cases(["glb-latency"], True)
     assert (first.variant, targets.size_of(first)[1]) == ("1us", 50_000)
     assert targets.size_of(second)[1] < 10_000
+
+
+def test_a_failure_to_reroute_gets_a_larger_dilation():
+    dilations = {case.variant: targets.size_of(case)[1] for case in targets.cases(["failover"], True)}
+    assert dilations["healthy"] < dilations["link"] == dilations["spine"] == 20_000

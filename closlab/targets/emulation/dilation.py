@@ -7,6 +7,7 @@ from math import ceil, floor, log10
 from closlab.engine.wall import packet_socket
 from closlab.errors import RunError
 from closlab.scenario.flow_control import Credit
+from closlab.settings.base import Off
 from closlab.settings.quantities import PS_PER_US
 from closlab.targets.setup import Setup
 from closlab.topologies import Port
@@ -18,6 +19,7 @@ from closlab.workloads.wire import CHUNK_FRAME, frame_on_wire, longest_frame
 # Below this, a microsecond is shorter than the operating system's scheduling noise and a P4Runtime write.
 LEAST = 5000
 CONTROLLER_PS = 10 * PS_PER_US  # the shortest latency that the controller keeps to at that dilation
+REROUTING = 4  # times as slow, for the burst of writes after a failure
 CORE_SHARE = 0.5
 ENGINE_OVERHEAD = 1.5  # the pipeline, payloads and ICRCs, as a multiple of the kernel's part
 
@@ -92,10 +94,16 @@ def round_up(dilation: float) -> int:
 
 
 def least_dilation(setup: Setup) -> float:
-    """A controller with a shorter latency needs the same wall time to answer. Below 1 us it gets no more."""
-    controller = setup.blueprint.scenario.controller
+    """A controller with a shorter latency needs the same wall time to answer. Below 1 us it gets no more.
+
+    An optical run lasts for milliseconds, beside which a late reroute is nothing.
+    """
+    scenario = setup.blueprint.scenario
+    controller = scenario.controller
+    fails = any(event.fail or event.restore for event in scenario.events)
+    reroutes = fails and controller and isinstance(scenario.optical, Off)
     latency_ps = controller.latency_ps if controller else CONTROLLER_PS
-    return LEAST * max(1, CONTROLLER_PS / max(latency_ps, PS_PER_US))
+    return LEAST * (REROUTING if reroutes else 1) * max(1, CONTROLLER_PS / max(latency_ps, PS_PER_US))
 
 
 def choose_dilation(setup: Setup) -> float:

@@ -7,6 +7,7 @@ from typing import Any
 from ruamel.yaml import YAML
 from ruamel.yaml.error import MarkedYAMLError, YAMLError
 from ruamel.yaml.nodes import MappingNode, Node, SequenceNode
+from ruamel.yaml.scanner import Scanner
 
 from closlab.errors import InputError
 from closlab.text import read_text
@@ -70,11 +71,21 @@ def parse_document(text: str, name: str, with_lines: bool = True) -> Document:
         raise InputError(f"{name}: values are nested more than {DEEPEST} deep") from None
 
 
+class _ShallowScanner(Scanner):
+    """The scanner looks at every open bracket for each token, so it must stop at the limit by itself."""
+
+    def fetch_flow_collection_start(self, TokenClass: Any, to_push: str) -> None:
+        if self.flow_level > DEEPEST:
+            raise RecursionError
+        super().fetch_flow_collection_start(TokenClass, to_push)
+
+
 class _Reader:
     def __init__(self, name: str, with_lines: bool) -> None:
         self.name = name
         self.with_lines = with_lines
         self.yaml = YAML(typ="safe", pure=True)
+        self.yaml.Scanner = _ShallowScanner
         self.yaml.composer.warn_double_anchors = False  # YAML allows them: the latest counts
         self.origins: dict[Where, str] = {}
         self.counts: dict[int, int] = {}  # by a node's id

@@ -60,6 +60,13 @@ def test_too_many_values_are_refused_before_they_are_made(text):
         tracemalloc.stop()
 
 
+@pytest.mark.parametrize("opening", ["[", "{a: "])
+def test_deep_nesting_is_refused_before_the_rest_is_scanned(opening):
+    with pytest.raises(InputError, match="nested more than 32 deep"):
+        parse_document(opening * 40 + "`", "s.yaml")
+    assert parse_document("[" * 33 + "]" * 33, "s.yaml").values
+
+
 @pytest.mark.parametrize(
     "workload",
     [flow("h0", "h1", duration="1s"), {"kind": "collective", "size": "12.5GB"}],

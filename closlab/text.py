@@ -24,8 +24,8 @@ def wide_encoding(data: bytes) -> str | None:
     return marked_encoding(data) or unmarked
 
 
-def read_text(path: Path, most_bytes: int) -> str:
-    """A text file as editors save it: UTF-8 or -16, with or without a byte-order mark, or Windows-1252."""
+def read_bytes(path: Path, most_bytes: int) -> bytes:
+    """A whole file. One that is too large, or has no end, is refused before the memory is taken."""
     try:
         with path.open("rb") as file:
             data = file.read(most_bytes + 1)
@@ -33,6 +33,12 @@ def read_text(path: Path, most_bytes: int) -> str:
         raise InputError(f"{path}: can't read it: {error.strerror}") from None
     if len(data) > most_bytes:
         raise InputError(f"{path}: it is larger than {most_bytes >> 20} MiB")
+    return data
+
+
+def read_text(path: Path, most_bytes: int) -> str:
+    """A text file as editors save it: UTF-8 or -16, with or without a byte-order mark, or Windows-1252."""
+    data = read_bytes(path, most_bytes)
     encoding = wide_encoding(data)
     for attempt in [encoding] if encoding else ["utf-8-sig", "cp1252"]:
         try:

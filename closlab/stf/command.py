@@ -5,19 +5,19 @@ import sys
 from collections.abc import Sequence
 from pathlib import Path
 
-from closlab.errors import CloslabError, InputError
+from closlab.errors import CloslabError
 from closlab.programs import COMPILERS, load_program
 from closlab.stf.runner import run_test
 from closlab.stf.syntax import read_text
+from closlab.text import read_bytes
 
 
 def _compiled(path: Path, compiler: str) -> bytes:
     if path.suffix.lower() != ".json":
         return load_program(path, compiler=compiler).json
-    try:
-        return path.read_bytes()
-    except OSError as error:
-        raise InputError(f"can't read {path}: {error.strerror}") from None
+    from closlab.switch.generator.document import LARGEST_FILE  # a cached P4 program needs no generator
+
+    return read_bytes(path, LARGEST_FILE)
 
 
 def main(argv: Sequence[str] | None = None) -> int:

@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from closlab.errors import InputError
-from closlab.text import wide_encoding
+from closlab.text import read_bytes, wide_encoding
 
 LARGEST_FILE = 64 << 20
 
@@ -42,13 +42,7 @@ def split_statements(text: str) -> Iterator[Statement]:
 
 def read_text(path: Path) -> str:
     """The text of an STF file, in whichever Unicode encoding it was saved."""
-    try:
-        with path.open("rb") as file:
-            data = file.read(LARGEST_FILE + 1)
-    except OSError as error:
-        raise InputError(f"can't read {path}: {error.strerror}") from None
-    if len(data) > LARGEST_FILE:
-        raise InputError(f"{path} is larger than the limit of {LARGEST_FILE >> 20} MiB")
+    data = read_bytes(path, LARGEST_FILE)
     # Only comments can hold anything but ASCII.
     return data.decode(wide_encoding(data) or "utf-8-sig", errors="replace")
 

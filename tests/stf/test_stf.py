@@ -125,3 +125,8 @@ def test_conformance_sorts_a_checkout_into_three(tmp_path, capsys):
     assert conformance.main([str(tmp_path), "-k", "good", "-j", "2"]) == 0
     assert capsys.readouterr().out.endswith("1 tests: 1 passed, 0 refused, 0 wrong\n")
     assert conformance.main([str(samples)]) == 2
+
+
+def test_a_file_with_no_end_is_refused(capsys):
+    assert command.main([str(PROGRAM), "/dev/zero"]) == 2
+    assert capsys.readouterr().err == "/dev/zero: it is larger than 64 MiB\n"

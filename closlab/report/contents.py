@@ -9,7 +9,8 @@ from closlab.errors import InputError
 from closlab.report.answer import Summary, figures, warnings
 from closlab.report.flows import flow_curves
 from closlab.report.timeline import read_timeline
-from closlab.results.result import Result
+from closlab.results.columns import EVENTS
+from closlab.results.result import Result, read_json
 from closlab.results.summary import FORMAT
 from closlab.results.tables import read_table
 
@@ -76,7 +77,7 @@ def _runs(folder: Path) -> list[tuple[Summary, Path]]:
         if not (folder / "summary.json").is_file():
             raise InputError(f"{folder} is not a results folder: it has no summary.json or compare.json")
         return [(Result(folder), folder)]
-    comparison = json.loads(path.read_bytes())
+    comparison = read_json(path)
     if comparison["format"] != FORMAT:
         raise InputError(f"{path}: this closlab reads comparisons of format {FORMAT}")
     if not comparison["runs"]:
@@ -105,14 +106,15 @@ def _details(
 
 
 def _detail(folder: Path, room_bytes: int) -> dict[str, Any]:
-    fabric = json.loads((folder / "fabric.json").read_bytes())
+    fabric = read_json(folder / "fabric.json")
     events = read_table(folder / "events.csv")
     rarity = Counter(row["event"] for row in events)
     kept = sorted(sorted(range(len(events)), key=lambda n: rarity[events[n]["event"]])[:MOST_EVENTS])
     detail = {
         **fabric,
         "ports": [[row[name] for name in _PORT_COLUMNS] for row in read_table(folder / "ports.csv")],
-        "events": [list(events[place].values()) for place in kept],  # a failure outlasts many isolations
+        # A failure outlasts many isolations.
+        "events": [[events[place][name] for name in EVENTS] for place in kept],
         "event_count": len(events),
     }
     return detail | read_timeline(

@@ -2,7 +2,6 @@
 
 import csv
 import html
-import json
 from contextlib import suppress
 from importlib.util import find_spec
 from pathlib import Path
@@ -42,9 +41,7 @@ def _read(folder: Path, room_bytes: int) -> dict[str, Any]:
         return gather(folder, room_bytes)
     except OSError as error:
         raise InputError(f"{error.filename}: can't read it: {error.strerror}") from None
-    except json.JSONDecodeError as error:
-        raise InputError(f"{folder}: a file there is not valid JSON: {error}") from None
-    except (AttributeError, LookupError, TypeError, ValueError, csv.Error) as error:
+    except (ArithmeticError, AttributeError, LookupError, TypeError, ValueError, csv.Error) as error:
         raise InputError(f"{folder}: the results there are damaged ({error!r})") from None
 
 

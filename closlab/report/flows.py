@@ -1,6 +1,5 @@
 """A variant's flows, over all its seeds, as curves of a bounded size."""
 
-import csv
 from collections import Counter
 from collections.abc import Sequence
 from itertools import groupby
@@ -8,6 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from closlab.results.summary import percentile
+from closlab.results.tables import table_rows
 
 CDF_POINTS = 200
 SIZE_BINS = 16
@@ -19,15 +19,14 @@ def flow_curves(folders: Sequence[Path], groups: Sequence[str]) -> list[dict[str
     times: dict[str, list[float]] = {name: [] for name in groups}
     slowdowns: dict[str, list[tuple[int, float]]] = {name: [] for name in groups}
     for path in filter(Path.is_file, (folder / "flows.csv" for folder in folders)):
-        with path.open(newline="", encoding="utf-8") as file:
-            for row in csv.DictReader(file):
-                name = row["group"].removeprefix("'")
-                counts[name] += 1
-                if name in times and row["finished"] == "true":
-                    if row["fct_us"]:
-                        times[name].append(float(row["fct_us"]))
-                    if row["slowdown"] and row["bytes"]:
-                        slowdowns[name].append((int(row["bytes"]), float(row["slowdown"])))
+        for row in table_rows(path, ("group", "finished", "fct_us", "slowdown", "bytes")):
+            name = row["group"]
+            counts[name] += 1
+            if name in times and row["finished"]:
+                if row["fct_us"] is not None:
+                    times[name].append(float(row["fct_us"]))
+                if row["slowdown"] is not None and row["bytes"] is not None:
+                    slowdowns[name].append((int(row["bytes"]), float(row["slowdown"])))
     return [{"cdf": cdf(times[name], counts[name]), "sizes": by_size(slowdowns[name])} for name in groups]
 
 

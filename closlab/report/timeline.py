@@ -8,6 +8,9 @@ from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
 
+from closlab.errors import InputError
+from closlab.results.columns import SAMPLES
+
 MOST_FRAMES = 400
 
 
@@ -24,9 +27,10 @@ def read_timeline(path: Path, from_us: float, room_bytes: int) -> dict[str, Any]
     frames: list[Frame] = []
     pending: list[Frame] = []
     merged = 1
-    with path.open(encoding="utf-8") as file:
-        file.readline()
-        for frame in _frames(file, from_us):
+    with path.open(encoding="utf-8-sig") as file:
+        if file.readline().strip() != (header := ",".join(SAMPLES)):
+            raise InputError(f"{path}:1: expected the header {header}")
+        for frame in _frames(path, file, from_us):
             pending.append(frame)
             if len(pending) == merged:
                 frames.append(_merge(pending))
@@ -49,16 +53,21 @@ def read_timeline(path: Path, from_us: float, room_bytes: int) -> dict[str, Any]
     return {"times": [frame.end_us for frame in frames], "merged": merged, "series": series}
 
 
-def _frames(lines: Iterable[str], start_us: float) -> Iterator[Frame]:
-    prefix, skip, end_us = "\n", 0, start_us
+def _frames(path: Path, lines: Iterable[str], start_us: float) -> Iterator[Frame]:
+    prefix, skip, end_us = "\0", 0, start_us
     values: dict[str, str] = {}
     for line in lines:
         if not line.startswith(prefix):
+            if not line.strip(", \n"):
+                continue
             if values:
                 yield Frame(start_us, end_us, values)
-            skip = line.index(",") + 1
-            prefix, start_us, end_us, values = line[:skip], end_us, float(line[: skip - 1]), {}
-        key, _, value = line[skip:-1].rpartition(",")
+            try:
+                skip = line.index(",") + 1
+                prefix, start_us, end_us, values = line[:skip], end_us, float(line[: skip - 1]), {}
+            except ValueError:
+                raise InputError(f"{path}: expected a time and a comma, not {line.strip()[:60]!r}") from None
+        key, _, value = line[skip:].rstrip().rpartition(",")
         values[key] = value
     if any(",,," not in key for key in values):  # the counters' last reading alone says nothing of the ports
         yield Frame(start_us, end_us, values)

@@ -17,12 +17,7 @@ class Result(dict[str, Any]):
     def __init__(self, folder: str | os.PathLike[str]) -> None:
         self.folder = Path(folder)
         path = self.folder / "summary.json"
-        try:
-            summary = json.loads(path.read_bytes())
-        except OSError as error:
-            raise InputError(f"{path}: can't read it: {error.strerror}") from None
-        except ValueError as error:
-            raise InputError(f"{path}: not valid JSON: {error}") from None
+        summary = read_json(path)
         if not isinstance(summary, dict) or summary.get("format") != FORMAT:
             raise InputError(f"{path}: this closlab reads summaries of format {FORMAT}")
         super().__init__(summary)
@@ -62,6 +57,16 @@ class Result(dict[str, Any]):
             if (row["node"], row["peer"]) == (node, peer):
                 return row
         raise KeyError(f"{node} has no link to {peer}")
+
+
+def read_json(path: Path) -> Any:
+    """One of a run's or a comparison's files."""
+    try:
+        return json.loads(path.read_bytes())
+    except OSError as error:
+        raise InputError(f"{path}: can't read it: {error.strerror}") from None
+    except (ValueError, RecursionError) as error:
+        raise InputError(f"{path}: not valid JSON: {error}") from None
 
 
 def write_json(path: Path, value: object) -> None:

@@ -3,6 +3,7 @@
 import csv
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
+from math import isfinite
 from pathlib import Path
 from typing import Any
 
@@ -41,36 +42,46 @@ def write_table(path: Path, rows: Iterable[Mapping[str, Any]], columns: Sequence
 
 def read_table(path: Path) -> list[Row]:
     """The rows, with numbers, truth values and None for empty cells. Columns that closlab lacks may be text."""
+    return list(table_rows(path))
+
+
+def table_rows(path: Path, only: Sequence[str] = ()) -> Iterator[Row]:
+    """The same one at a time, and with `only` just those columns."""
     known = TABLES.get(path.stem, {})
     try:
         with path.open(newline="", encoding="utf-8-sig") as file:
             reader = csv.reader(file)
             header = next(reader, [])
-            if missing := [column for column in list(known)[:_ALWAYS_THERE] if column not in header]:
+            if missing := [
+                column for column in (*list(known)[:_ALWAYS_THERE], *only) if column not in header
+            ]:
                 raise InputError(
                     f"{path}:1: expected a comma-separated header with the column {missing[0]!r}"
                 )
-            rows = []
+            places = {column: place for place, column in enumerate(header) if column in (only or header)}
             for cells in reader:
-                if any(text.strip() for text in cells):
-                    rows.append(_row(header, cells, known, f"{path}:{reader.line_num}"))
-            return rows
+                if any(map(str.strip, cells)):
+                    try:
+                        yield _row(places, len(header), cells, known)
+                    except ValueError as error:
+                        raise InputError(f"{path}:{reader.line_num}: {error}") from None
     except OSError as error:
         raise InputError(f"{path}: can't read it: {error.strerror}") from None
     except (UnicodeDecodeError, csv.Error):
         raise InputError(f"{path}: it is not the UTF-8 CSV that closlab wrote") from None
 
 
-def _row(header: list[str], cells: list[str], known: Mapping[str, str], where: str) -> Row:
-    if len(cells) != len(header):
-        raise InputError(f"{where}: expected {len(header)} cells, not {len(cells)}")
+def _row(places: Mapping[str, int], width: int, cells: list[str], known: Mapping[str, str]) -> Row:
+    if len(cells) != width:
+        raise ValueError(f"expected {width} cells, not {len(cells)}")
     row: Row = {}
-    for column, text in zip(header, cells, strict=True):
+    for column, place in places.items():
+        text = cells[place]
         try:
             row[column] = text.removeprefix("'") if column in _TEXT else _figure(text)
         except ValueError:
             if column in known:
-                raise InputError(f"{where}: {column} must be a number, not {text!r}") from None
+                raise ValueError(f"{column} must be a number, not {text!r}") from None
             row[column] = text.removeprefix("'")
     return row
 
@@ -78,4 +89,8 @@ def _row(header: list[str], cells: list[str], known: Mapping[str, str], where: s
 def _figure(text: str) -> object:
     if (word := text.lower()) in ("", "true", "false"):
         return None if not word else word == "true"
-    return int(text) if text.lstrip("-").isdigit() else float(text)
+    if text.lstrip("-").isdigit():
+        return int(text)
+    if not isfinite(value := float(text)):
+        raise ValueError
+    return value

@@ -40,11 +40,17 @@ def test_the_command_rebuilds_the_report_of_a_moved_comparison(folder, command, 
     [
         ("summary.json", None, "is not a results folder"),
         ("ports.csv", None, "ports.csv: can't read it"),
-        ("compare.json", "{", "not valid JSON"),
+        ("compare.json", "{", "compare.json: not valid JSON"),
+        ("fabric.json", "[" * 100_000, "fabric.json: not valid JSON"),
+        ("flows.csv", "id;group;class", "flows.csv:1: expected a comma-separated header"),
+        ("events.csv", "time_us,node,event,detail\nnan,s,fail,", "events.csv:2: time_us must be a number"),
         ("compare.json", '{"format": 2}', "of format 1"),
         ("compare.json", '{"format": 1, "runs": []}', "lists no runs"),
-        ("samples.csv", "time_us\nnonsense\n", "damaged"),
+        ("samples.csv", "node,time_us,port,queue,metric,value\n", "samples.csv:1: expected the header"),
+        ("samples.csv", "time_us,node,port,queue,metric,value\nnonsense\n", "samples.csv: expected a time"),
+        ("fabric.json", "{}", "damaged"),
     ],
+    ids=lambda value: str(value)[:30],
 )
 def test_the_command_says_what_is_wrong_with_a_folder(folder, capsys, name, text, message):
     (folder / name).unlink(missing_ok=True)
@@ -53,6 +59,19 @@ def test_the_command_says_what_is_wrong_with_a_folder(folder, capsys, name, text
     assert main([str(folder)]) == 2
     assert message in capsys.readouterr().err
     assert not (folder / "report.html").exists()
+
+
+def test_tables_that_a_spreadsheet_has_saved_give_the_same_report(folder):
+    """With TRUE for true, a byte-order mark, CRLF, an empty row, no last line end, and two with their columns moved."""
+    with (folder / "events.csv").open("a") as file:
+        file.write("1.0,spine0,fail,\n")
+    before = gather(folder, 10**7)
+    for path in folder.glob("*.csv"):
+        rows = [line.replace("true", "TRUE").split(",") for line in path.read_text().splitlines()]
+        lines = [",".join(row[::-1] if path.stem in ("flows", "events") else row) for row in rows]
+        path.write_bytes("\r\n".join([lines[0], ",,,", *lines[1:]]).encode("utf-8-sig"))
+    assert gather(folder, 10**7) == before
+    assert before["curves"][0][0]["cdf"]
 
 
 @pytest.mark.parametrize("room_bytes", [10**6, 500])

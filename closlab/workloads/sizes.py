@@ -57,6 +57,7 @@ def _read(rows: Rows) -> Sizes:
     last_line = 1
     for row in rows:
         words = row if len(row) > 1 and "," not in row[0][-1] else " ".join(row).replace(",", " ").split()
+        words = [word.strip('"') for word in words]
         is_prose = not any(map(is_number, words[:2])) and not "".join(words)[:1].isdigit()
         if is_prose and (not shares or shares[-1] in (1, 100)):
             continue

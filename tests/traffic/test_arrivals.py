@@ -76,6 +76,7 @@ def test_the_mean_that_sets_the_arrival_rate_is_that_of_the_draws(name):
         "1000 50\n3000 100",
         "1e3 0.5\r\n3000.0 1.0\r\n\r\nMade by hand.",
         "bytes,cdf\n1000,0.5\n3000,1 # the end\n",
+        '"bytes","cdf"\n"1000","0.5"\n"3000","1"',
     ],
 )
 def test_a_cdf_file_gives_its_first_size_the_share_below_it(tmp_path, text):
@@ -96,6 +97,7 @@ def test_a_cdf_file_gives_its_first_size_the_share_below_it(tmp_path, text):
         ("0 0\n10 60\n\n", "cdf:2: a CDF ends at 1 or at 100"),
         ("0 0\nten half\n20 100", "cdf:2: a size must be a number"),
         ("6 1 0\n13 1 1", "cdf:1: expected `bytes cumulative`"),
+        ('100,0\n500,1\n"1,000",50\n"2,000",100', "cdf:3: expected `bytes cumulative`"),
         ("", "cdf:1: there is no row"),
     ],
 )

@@ -130,6 +130,8 @@ def _expand_topology(document: Document, folder: Path) -> None:
         document.values["topology"] = {"kind": "file", "path": path.absolute()}
     elif path:
         inner = read_document(path)
+        if inner.values is None:
+            raise InputError(f"{path}: it is empty")
         for key in inner.values if isinstance(inner.values, dict) else ():
             if key.lower() == "topology" != key:
                 raise inner.error((key,), f"unknown key {key!r}; did you mean 'topology'?")

@@ -75,7 +75,7 @@ def apply_override(document: Document, override: Override) -> Where:
         inner = holder[key] if isinstance(holder, list) else holder.get(key)
         if not isinstance(inner, dict | list):  # a bare name keeps its name
             document.origins[where] = override.origin
-            inner = holder[key] = {} if is_none(inner) else {"kind": inner}
+            inner = holder[key] = {} if is_none(inner) or inner is True else {"kind": inner}
         holder = inner
     key = _place(holder, last, where, override)
     where = (*where, key)

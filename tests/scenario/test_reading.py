@@ -146,3 +146,17 @@ def test_nodes_override_only_the_keys_they_name(load):
 def test_shipped_experiments_are_valid(command, name):
     done = command("check", name, "--target", "virtual")
     assert (done.returncode, done.stderr) == (0, "")
+
+
+def test_a_mechanism_turned_on_with_true_can_be_refined(load):
+    text = BASE + "switch: {balance: {kind: flowlet, rebalance: true}}"
+    assert (
+        load(text, "switch.balance.rebalance.probability=0.5").scenario.switch.balance.rebalance.probability
+        == 0.5
+    )
+
+
+def test_an_empty_topology_file_is_named(load, tmp_path):
+    (tmp_path / "net.yaml").write_text("# nothing yet")
+    with pytest.raises(InputError, match=r"net.yaml: it is empty"):
+        load(BASE, f"topology={tmp_path / 'net.yaml'}")

@@ -31,8 +31,8 @@ class Quality(Settings):
 
     period_ps: Annotated[Period, within(US, 10**10, show_time)] = 16 * US
     smoothing: Annotated[Whole, Field(ge=0, le=8)] = 1  # each period counts for 1 / 2^smoothing of the load
-    load_weight: Annotated[Number, Field(ge=0)] = 1.0
-    queue_weight: Annotated[Number, Field(ge=0)] = 1.0
+    load_weight: Annotated[Number, Field(ge=0, le=10**9)] = 1.0
+    queue_weight: Annotated[Number, Field(ge=0, le=10**9)] = 1.0
     load_full: Annotated[Share, Field(ge=0.01)] = 1.0  # the load, and the depth, that use up their weights
     queue_full_bytes: Auto[PositiveSize] = None  # what the port sends in 10 µs
 

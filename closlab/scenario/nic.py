@@ -38,8 +38,8 @@ class Dcqcn(Settings):
     cut_period_ps: Auto[Period] = None
     alpha_period_ps: Auto[Period] = None
     increase_period_ps: Auto[Period] = None
-    byte_counter_bytes: Auto[Size] = None
-    stages: Auto[Annotated[Whole, Field(ge=0)]] = None
+    byte_counter_bytes: Auto[Size] = None  # it counts only with the `paper` preset
+    stages: Auto[Annotated[Whole, Field(ge=0, le=10**9)]] = None
     additive_bps: Auto[Rate] = None
     hyper_bps: Auto[Rate] = None
     floor_bps: Auto[Rate] = None

@@ -19,10 +19,11 @@ from closlab.settings.base import (
     Settings,
     Time,
     Word,
+    check_run_time,
     within,
 )
 from closlab.settings.files import Function
-from closlab.settings.quantities import show_size
+from closlab.settings.quantities import PS_PER_S, show_size
 
 Verb = Literal["write", "send", "read"]
 LONGEST_MESSAGE = 2**30
@@ -59,6 +60,10 @@ class Shape(Settings):
             raise ValueError("give either `size` or `duration`")
         if self.idle_ps and self.burst_bytes is None:
             raise SettingError("`idle` is the pause between bursts, so it needs `burst`", "idle")
+        if self.size_bytes and self.rate_bps:
+            check_run_time(8 * self.size_bytes * PS_PER_S // self.rate_bps, "at this rate, `size`", "rate")
+        if self.size_bytes and self.burst_bytes:
+            check_run_time((self.size_bytes - 1) // self.burst_bytes * self.idle_ps, "the pauses", "idle")
         return self
 
 

@@ -199,7 +199,16 @@ def within(low: int, high: int, show: Callable[[int], object]) -> AfterValidator
     return AfterValidator(check)
 
 
+def check_run_time(time_ps: int, what: str, *where: str | int) -> None:
+    """Refuses work that is sure to outlast the clock."""
+    if time_ps > LONGEST_RUN_PS:
+        raise SettingError(
+            f"{what} would take longer than a run can last, {show_time(LONGEST_RUN_PS)}", *where
+        )
+
+
 LONGEST_TIME_PS = 10**17  # over a day; sums of such times still fit 62 bits
+LONGEST_RUN_PS = 10**18  # the engine's clock has 64 bits
 
 Rate = Annotated[
     int, BeforeValidator(parse_rate), within(10**3, 10**14, show_rate), PlainSerializer(show_rate)

@@ -14,6 +14,8 @@ from closlab.workloads.replay import plan_replay
 from closlab.workloads.sizes import Sizes, load_sizes
 from closlab.workloads.traffic import Draft, Transfer
 
+_FEWER = ": lower `duration`, `load` or `qps`"
+
 
 def plan_arrivals(draft: Draft, workload: FlowFile | Poisson | Uniform) -> list[Transfer]:
     """Drawn flows are in the order of their starts."""
@@ -26,7 +28,7 @@ def plan_arrivals(draft: Draft, workload: FlowFile | Poisson | Uniform) -> list[
     flows_a_bit_ps = workload.load / (8 * sizes.mean_bytes * PS_PER_S)
     flows_a_ps = [topology.host_link(host.name).rate_bps * flows_a_bit_ps for host in hosts]
     expected = sum(flows_a_ps) * workload.duration_ps
-    draft.check_room(round(expected))
+    draft.check_room(round(expected), _FEWER)
     drawn = []
     for src, rate in zip(hosts, flows_a_ps, strict=True):
         time_ps = 0.0
@@ -39,7 +41,7 @@ def plan_arrivals(draft: Draft, workload: FlowFile | Poisson | Uniform) -> list[
             *draft.where,
             "duration",
         )
-    draft.check_room(len(drawn))
+    draft.check_room(len(drawn), _FEWER)
     drawn.sort(key=itemgetter(0))
     shape = cache(lambda size: Shape.model_construct(size_bytes=size))
     return [draft.transfer(src, dst, shape(size), start_ps) for start_ps, src, dst, size in drawn]

@@ -76,8 +76,8 @@ def collective_graph(
                 chunk_bytes=workload.chunk_bytes,
                 one_ring=workload.one_ring,
             )
-        except TooLarge:
-            raise
+        except TooLarge as error:
+            raise TooLarge(f"{error}: lower `size`, `iterations` or `hosts`, or raise `chunk`") from None
         except SettingError as error:
             raise SettingError(str(error), *where, "algorithm") from None
     return graph

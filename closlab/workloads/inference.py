@@ -7,7 +7,7 @@ from statistics import fmean, quantiles
 from typing import Any
 
 from closlab.scenario.inference import Inference
-from closlab.settings.base import SettingError
+from closlab.settings.base import LONGEST_TIME_PS, SettingError, check_run_time
 from closlab.settings.quantities import PS_PER_S, to_us
 from closlab.topologies import Host
 from closlab.workloads.patterns import chosen_hosts
@@ -44,10 +44,16 @@ def plan_inference(draft: Draft, workload: Inference) -> Job:
     pairs = len(clients) * len(servers)
     expected_pairs = -pairs * expm1(-workload.requests / pairs)  # that get a request
     draft.check_room(2 * int(expected_pairs))
+    serving_ps = workload.requests * workload.service_ps // len(servers)
+    check_run_time(serving_ps, "serving the requests", *draft.where, "service")
     graph, draws, now_ps = TaskGraph(), draft.draws, 0
     arrivals_ps = {}
     for _ in range(workload.requests):
         now_ps += round(draws.expovariate(workload.requests_per_s * len(servers)) * PS_PER_S)
+        if now_ps > LONGEST_TIME_PS:
+            raise SettingError(
+                "the requests would take more than a day to arrive", *draft.where, "requests_per_s"
+            )
         client, server = draws.choice(clients), draws.choice(servers)
         request = graph.send(client, server, workload.request_bytes, [graph.delay(client, start_ps=now_ps)])
         service = graph.compute(server, workload.service_ps, [request])
@@ -70,5 +76,5 @@ def _sides(draft: Draft, workload: Inference) -> tuple[list[Host], list[Host]]:
     if both := next((client for client in clients if client in taken), None):
         raise SettingError(f"{both.name} can't be both a client and a server", *where, "clients")
     if not clients or not servers:
-        raise SettingError("it needs at least one client and one server", *where)
+        raise SettingError("it needs at least one client and one server", *where, "hosts")
     return clients, servers

@@ -112,7 +112,9 @@ def choose_layout(settings: Training, hosts: Sequence[Host]) -> Layout:
     if least.pipeline > shape.layers:
         raise SettingError(f"the model has only {shape.layers} layers", "pipeline_parallel")
     if least.gpus > len(hosts):
-        raise SettingError(f"{least} needs {least.gpus:,} GPUs, and it has {len(hosts):,}")
+        ways = {"data": least.data, "tensor": least.tensor, "pipeline": least.pipeline}
+        widest_key = f"{max(ways, key=ways.__getitem__)}_parallel"
+        raise SettingError(f"{least} needs {least.gpus:,} GPUs, and it has {len(hosts):,}", widest_key)
     has_servers = hosts[0].server is not None
     if tensor and has_servers and not keeps_home(hosts[: least.gpus], tensor):
         raise SettingError(f"each {tensor} hosts in turn must be in one server", "tensor_parallel")

@@ -9,7 +9,7 @@ from typing import Any
 from closlab.engine import receiver_qp
 from closlab.errors import InputError
 from closlab.scenario.workload import Scapy
-from closlab.settings.base import SettingError
+from closlab.settings.base import SettingError, check_run_time
 from closlab.settings.files import PythonName, blaming
 from closlab.topologies import Host
 from closlab.workloads.numbered import Numbered
@@ -64,11 +64,14 @@ def make_stream(draft: Draft, workload: Scapy, first_queue_pair: int) -> Stream:
     link_bps = line_bps_of(topology, src, dst)
     if (workload.rate_bps or 0) > link_bps:
         raise SettingError(f"it is above the rate of {src.name}'s link", *draft.where, "rate")
+    check_run_time((len(lengths) - 1) // (burst or 1) * workload.idle_ps, "the pauses", *draft.where, "idle")
+    offsets_ps = _offsets(lengths, workload.rate_bps or link_bps, burst, workload.idle_ps)
+    check_run_time(offsets_ps[-1], "at this rate, the stream", *draft.where, "rate")
     return Stream(
         **common,
         queue_pairs=queue_pairs,
         frames=frames,
-        offsets_ps=_offsets(lengths, workload.rate_bps or link_bps, burst, workload.idle_ps),
+        offsets_ps=offsets_ps,
         payload_bytes=payload_bytes,
         longest_frame=max(lengths),
     )

@@ -9,7 +9,8 @@ from dataclasses import dataclass
 from itertools import combinations
 from typing import Any, NamedTuple
 
-from closlab.settings.base import LONGEST_TIME_PS, SettingError
+from closlab.settings.base import LONGEST_RUN_PS, LONGEST_TIME_PS, SettingError
+from closlab.settings.quantities import show_time
 from closlab.topologies import Host
 
 SEND, COMPUTE, DELAY = range(3)  # as in the engine's api.h
@@ -45,6 +46,7 @@ class TaskGraph:
         self._hosts: list[Host] = []
         self._receivers: list[Host | None] = []
         self._times = array("Q")
+        self._computing_ps: dict[int, int] = {}  # by GPU
 
     def __len__(self) -> int:
         return len(self._hosts)
@@ -75,6 +77,11 @@ class TaskGraph:
     def compute(self, host: Host, time_ps: int, after: Iterable[Task] = (), times: int = 1) -> Task:
         """Runs that share the time equally. A host's GPU does one at a time, in the order in which they get ready."""
         gpu = self.gpus.setdefault(host, len(self.gpus))
+        self._computing_ps[gpu] = total_ps = self._computing_ps.get(gpu, 0) + time_ps
+        if total_ps > LONGEST_RUN_PS:
+            raise TooLarge(
+                f"{host.name} would compute for longer than a run can last, {show_time(LONGEST_RUN_PS)}"
+            )
         return self._add(COMPUTE, host, None, gpu, time_ps, after, times, 0)
 
     def delay(

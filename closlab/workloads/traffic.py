@@ -109,10 +109,10 @@ class Draft:
     draws: random.Random
     earlier_queue_pairs: int = 0  # of the workloads before
 
-    def check_room(self, flows: int) -> None:
+    def check_room(self, flows: int, advice: str = "") -> None:
         """Refuses too many, before they are made."""
         if self.earlier_queue_pairs + flows * self.workload.qps > MOST_QUEUE_PAIRS:
-            raise TooLarge(f"a run has at most {MOST_QUEUE_PAIRS:,} queue pairs", *self.where)
+            raise TooLarge(f"a run has at most {MOST_QUEUE_PAIRS:,} queue pairs{advice}", *self.where)
 
     def common(self, src: Host, dst: Host, delay_ps: int = 0) -> dict[str, Any]:
         """The fields of a `Flow`, without the queue pairs."""

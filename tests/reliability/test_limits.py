@@ -102,3 +102,11 @@ def test_an_entries_file_is_limited(run, tmp_path):
         file.truncate(65 * 2**20)
     with pytest.raises(InputError, match=r"big.json: it is larger than 64 MiB"):
         run(scenario(star(2), flow("h0", "h1", 1), switch={"entries": tmp_path / "big.json"}))
+
+
+@pytest.mark.parametrize("every", ["auto", "none"])
+def test_a_run_that_outlasts_the_clock_ends_with_the_cause(run, every):
+    nic = {"timeout": "99999s", "retries": 1000}
+    result = run(scenario(star(2, loss=1), flow("h0", "h1", 100), nic=nic, measure={"every": every}))
+    assert not result.complete and result.flows[0]["timeouts"] == 10
+    assert "a run can last at most 1000000s" in " ".join(result.warnings)

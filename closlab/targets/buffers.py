@@ -92,7 +92,7 @@ def plan_buffer(blueprint: Blueprint, switch: str, longest_frame: int) -> Buffer
         lossless=sum(1 << queue for queue in lossless),
         reserved=sum(1 << queue for queue in reserved),
         static_bytes=static_bytes,
-        headroom_bytes=headroom,
+        headroom_bytes=headroom if lossless else dict.fromkeys(headroom, 0),
         pool_bytes=settings.buffer_bytes - all_headroom - all_static,
         resume_bytes=2 * longest_frame,
     )

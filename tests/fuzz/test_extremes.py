@@ -6,7 +6,7 @@ import pytest
 
 from closlab.errors import InputError
 from tests.fuzz.extremes import NONSENSE, numeric_keys, refusal
-from tests.scenarios import flow, leaf_spine, scenario
+from tests.scenarios import flow, leaf_spine, scenario, star
 from tests.traffic.planning import planned
 from tests.traffic.samples import COMPUTE, node, trace
 
@@ -52,3 +52,9 @@ def test_a_weight_too_large_to_multiply_is_refused(run):
     balance = {"kind": "flowlet", "quality": {"load_weight": 1e308}}
     with pytest.raises(InputError, match="load_weight: it must be less than"):
         run(scenario(leaf_spine(), flow("h0", "h2", 1), switch={"balance": balance}))
+
+
+def test_a_lossy_fabric_may_have_links_too_long_for_any_headroom(run):
+    far = star(2, "400Gbps", delay="100ms")
+    result = run(scenario(far, flow("h0", "h1", 1), switch={"flow_control": "none"}, nic={"timeout": "1s"}))
+    assert result.completion_us == pytest.approx(400_000)

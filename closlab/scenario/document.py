@@ -122,11 +122,18 @@ class _Reader:
         if not str(node.tag).startswith(_TAG):
             raise self.fail(node, f"the tag {node.tag} has no meaning here")
         if str(node.tag).removeprefix(_TAG) not in ("int", "float", "bool", "null"):
-            return str(node.value)
+            return self.text(node)
         try:
             return self.yaml.constructor.construct_non_recursive_object(node)
         except (ValueError, KeyError, IndexError):
             raise self.fail(node, f"can't read the value {node.value[:40]!r}") from None
+
+    def text(self, node: Node) -> str:
+        """JSON writes a character such as an emoji as two escapes, which the scanner leaves apart."""
+        try:
+            return str(node.value).encode("utf-16", "surrogatepass").decode("utf-16")
+        except UnicodeDecodeError:
+            raise self.fail(node, f"an escape in {node.value[:40]!r} is half of a character") from None
 
     def mapping(self, node: MappingNode, where: Where, depth: int) -> dict[str, Any]:
         values: dict[str, Any] = {}
@@ -134,7 +141,7 @@ class _Reader:
         for key_node, value_node in node.value:
             if not isinstance(key_node.value, str):
                 raise self.fail(key_node, "a key must be a name; put text with { or [ in quotes")
-            key = key_node.value.strip()
+            key = self.text(key_node).strip()
             if key in values:
                 raise self.fail(
                     key_node, f"the key {key!r} appears twice; the first is at {self.origins[(*where, key)]}"

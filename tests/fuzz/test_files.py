@@ -1,5 +1,6 @@
-"""A damaged file is read, or refused with a message. The P4 and its JSON have the same beside their other tests."""
+"""A damaged file is read, or refused with a message. campaign.py does the same at length."""
 
+import json
 import random
 
 import pytest
@@ -36,6 +37,12 @@ def test_a_number_too_large_for_the_yaml_scanner(text):
 @pytest.mark.filterwarnings("error")
 def test_a_yaml_anchor_may_be_used_again_without_a_warning():
     assert parse_document("[&a 1, &a 2, *a]", "file").values == [1, 2, 2]
+
+
+def test_a_character_written_as_two_escapes_is_joined_and_half_of_one_is_refused():
+    assert parse_document(json.dumps({"🐘": "🐁"}), "file").values == {"🐘": "🐁"}
+    with pytest.raises(InputError, match=r"file:1: an escape in .* is half of a character"):
+        parse_document('name: "\\ud800"', "file")
 
 
 @pytest.mark.parametrize("base", ["0x", "0o", "0b"])

@@ -1,16 +1,23 @@
 """Each kind of file that closlab reads: a good one, and a function that takes it as far as the start of a run."""
 
+import json
+import re
 from collections.abc import Callable
 from pathlib import Path
 from typing import NamedTuple
 
+from closlab.compiler import compile_program
 from closlab.controller.runtime.entries_file import read_entries
+from closlab.errors import InputError
 from closlab.optical.queue import read_jobs
 from closlab.programs import load_program
 from closlab.scenario.loader import load_scenario
 from closlab.stf.runner import run_test
 from closlab.stf.syntax import read_text
+from closlab.switch.generator import generate
+from closlab.switch.generator.document import WIDEST
 from closlab.targets.setup import prepare
+from tests.fuzz.extremes import SCENARIOS
 from tests.p4runtime.rig import builder
 from tests.scenarios import flow, star
 from tests.traffic.planning import planned
@@ -69,7 +76,36 @@ def _stf(path: Path) -> object:
     return run_test(load_program(TESTS / "stf" / "marker.p4").json, read_text(path))
 
 
+def _p4(path: Path) -> object:
+    program = compile_program(path).json
+    try:
+        return generate(program)
+    except InputError as error:
+        assert re.search(f"limit|{WIDEST}", str(error)), "the switch refuses what the compiler wrote"
+        raise
+
+
+def _json_of(program: Path) -> bytes:
+    """Without the places in the source, which are most of it."""
+    tree = json.loads(
+        load_program(program).json, object_hook=lambda keys: {k: keys[k] for k in keys if k != "source_info"}
+    )
+    return json.dumps(tree, separators=(",", ":")).encode()
+
+
+def more_samples(kind: str) -> list[bytes]:
+    """For a long campaign to start from."""
+    programs = [
+        TESTS / "switch" / "programs" / f"{name}.p4" for name in ("externs", "layers", "lookups", "paths")
+    ]
+    if kind == "scenario":
+        return [json.dumps(each).encode() for each in SCENARIOS]
+    return [*map({"P4": Path.read_bytes, "JSON": _json_of}[kind], programs)] if kind in ("P4", "JSON") else []
+
+
 READERS = {
+    "P4": Reader((TESTS / "stf" / "marker.p4").read_bytes(), _p4, "a.p4"),
+    "JSON": Reader(_json_of(TESTS / "stf" / "marker.p4"), lambda path: generate(path.read_bytes())),
     "scenario": Reader(SCENARIO.encode(), lambda path: prepare(load_scenario(path), "virtual"), "a.yaml"),
     "ns-3 topology": Reader(TOPOLOGY.encode(), _fabric),
     "SimAI topology": Reader(SIMAI.encode(), _fabric),

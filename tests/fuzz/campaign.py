@@ -2,14 +2,14 @@
 
     python -m tests.fuzz.campaign KIND FOLDER CPU_SECONDS [SEED_FILE...]
 
-It goes on after a fault, and keeps the smallest input for each in FOLDER/faults. FOLDER/corpus carries over to
-the next campaign, and with no seconds is only replayed.
+It goes on after a fault, and keeps the smallest input for each in FOLDER/faults. KIND is a key of `READERS`.
+FOLDER/corpus carries over to the next campaign, and with no seconds is only replayed.
 """
 
 import hashlib
-import json
 import os
 import random
+import re
 import resource
 import signal
 import sys
@@ -22,12 +22,16 @@ from typing import NoReturn
 import atheris
 
 from tests.fuzz.damage import damaged
-from tests.fuzz.grafting import grafted_json, grafted_p4, grafted_rows
+from tests.fuzz.grafting import drawn_chakra, grafted_json, grafted_p4, grafted_rows
 
 MOST_MEMORY = 4 << 30
 LONGEST_S = 3
 LARGEST_INPUT = 40_000
-GRAFTS = {"P4": grafted_p4, **dict.fromkeys(["JSON", "entries", "scenario"], grafted_json)}
+GRAFTS = {
+    "P4": grafted_p4,
+    "Chakra": drawn_chakra,
+    **dict.fromkeys(["JSON", "entries", "scenario"], grafted_json),
+}
 GUIDES = {
     "P4": ["closlab.compiler"],
     "JSON": ["closlab.switch"],
@@ -58,12 +62,10 @@ class Campaign:
         self.reader, self.folder, self.seconds = READERS[kind], folder, seconds
         self.seeds = [self.reader.sample, *more_samples(kind), *(path.read_bytes() for path in seed_files)]
         self.graft = GRAFTS.get(kind, grafted_rows)
-        self.accepted = deque(
-            self.seeds, 1000
-        )  # most of the corpus is refused, and mostly leads to more of that
+        self.accepted = deque(self.seeds, 1000)  # a change to a refused input is nearly always refused
         self.began_s = time.process_time()
         self.counts: Counter[str] = Counter()
-        self.messages: dict[str, str] = {}  # one from each line that refuses, for a person to judge
+        self.messages: dict[str, str] = {}  # one of each form, to be read afterwards
         for name in ("corpus", "faults", "input"):
             (folder / name).mkdir(parents=True, exist_ok=True)
         for seed in self.seeds:
@@ -88,7 +90,8 @@ class Campaign:
             self.accepted.append(data)
         except InputError as error:
             self.counts["refused"] += 1
-            self.messages.setdefault(_place(error), str(error)[:300])
+            said = str(error).replace(str(path), "FILE").partition("\n")[0][:300]
+            self.messages.setdefault(re.sub(r"'.*?'|\S*[^a-z ]\S*|\s", "", said)[:60], said)
         except (Exception, Hang) as error:
             self.counts["faults"] += 1
             kept = self.folder / "faults" / f"{type(error).__name__}-{_place(error)}"
@@ -102,11 +105,9 @@ class Campaign:
             os._exit(int(self.counts["faults"] > 0))
 
     def report(self) -> None:
-        (self.folder / "messages.json").write_text(json.dumps(self.messages, indent=0, sort_keys=True))
-        print(
-            f"{time.process_time() - self.began_s:.0f} CPU seconds, {self.counts.total()} inputs: {dict(self.counts)}",
-            flush=True,
-        )
+        (self.folder / "messages.txt").write_text("\n".join(self.messages.values()), errors="replace")
+        took_s = time.process_time() - self.began_s
+        print(f"{took_s:.0f} CPU seconds, {self.counts.total()} inputs: {dict(self.counts)}", flush=True)
 
 
 def _instrument(guides: tuple[str, ...]) -> None:

@@ -3,6 +3,7 @@
     python -m tests.fuzz.extremes [PATTERN]
 
 runs those that are accepted, and prints for each key the completion times, in microseconds, and any fault.
+UNNAMED is a refusal that names another key, and SLOW a run that was stopped: read both.
 """
 
 import math

@@ -1,11 +1,14 @@
 """Changes that keep a file well-formed, so that a fuzzer gets past the parser to the checks behind it."""
 
 import copy
+import gzip
 import json
 import random
 import re
 from collections.abc import Iterator
 from typing import Any
+
+from tests.traffic.samples import COLLECTIVE, COMPUTE, SEND, node, trace
 
 _TOKEN = re.compile(r'#[^\n]*\n|"(?:[^"\\]|\\.)*"|\w+|\|[+-]\||&&&|\.\.|<<|&&|\|\||\+\+|[<>=!]=|\S')
 _COMMENT = re.compile(r"//[^\n]*|/\*.*?\*/", re.S)
@@ -194,3 +197,18 @@ def grafted_rows(rng: random.Random, data: bytes, donor: bytes) -> bytes:
     numbers = rng.choice([re.findall(rb"\d+", donor), _NUMBERS[:14], _NUMBERS[:4]]) or [b"0"]
     parts[rng.randrange(1, len(parts), 2)] = b"%d" % int(rng.choice(numbers))
     return b"".join(parts)
+
+
+def drawn_chakra(rng: random.Random, data: bytes, donor: bytes) -> bytes:
+    """A well-formed trace with odd values, which mostly has the two nodes that the other rank waits for."""
+    names = "is_cpu_op num_ops comm_type comm_size comm_src comm_dst comm_tag pg_name involved_dim"
+    odd = [0, 0, 1, 1, 2, 3, 6, 9000, 2**31, 2**50, 2**63 - 1, 2**64 - 1]
+    parts = [(SEND, {"comm_dst": 1, "comm_size": 9000}), (COLLECTIVE, {"comm_type": 0, "comm_size": 4000})]
+    parts += [(rng.choice([COMPUTE] * 9 + [*range(9)]), {}) for _ in range(rng.randrange(5))]
+    rng.shuffle(parts)
+    nodes = []
+    for number, (kind, attributes) in enumerate(parts):
+        attributes |= {name: rng.choice(odd) for name in names.split() if rng.random() < 0.08}
+        after = [rng.randrange(number + (rng.random() < 0.1) or 9) for _ in range(rng.randint(0, number))]
+        nodes.append(node(number, kind, after, rng.choice(odd[: rng.choice([8, 12])]), **attributes))
+    return gzip.compress(trace(nodes), mtime=0) if rng.random() < 0.1 else trace(nodes)

@@ -48,6 +48,18 @@ FAULTS = [
         {"members": TABLE % "entries = { »1 &&& 1 : set(1); }", "apply": "t.apply();"},
     ),
     ("same key", {"members": TABLE % "entries = { 1 : set(1); »1 : set(2); }", "apply": "t.apply();"}),
+    (
+        "only 'selector' keys",
+        {"members": TABLE.replace("exact", "selector") % "entries = { »1 : set(1); }", "apply": "t.apply();"},
+    ),
+    (
+        "same key",
+        {
+            "members": TABLE.replace("exact;", "exact; hdr.h.b : selector;")
+            % "\nentries = { (1, 1) : set(1); »(1, 2) : set(2); }",
+            "apply": "t.apply();",
+        },
+    ),
     ("applied twice on one path", {"members": TABLE % "", "apply": "t.apply(); »t.apply();"}),
     ("can't be applied in an action", {"members": TABLE % "" + "action a() { »t.apply(); }"}),
     ("BMv2 has no '/' at run time", {"apply": "»hdr.h.a = hdr.h.b / 3;"}),

@@ -121,9 +121,12 @@ def _define(context: Context, source: tree.Table, entity: ir.Entity, keys: list[
     actions = {routine: _action(context, routine, bound) for routine, (_, bound) in source.actions.items()}
     entries = [_entry(context, entry, keys, actions) for entry in source.entries or []]
     ranked = any(key.match in ("ternary", "optional", "range") for key in source.keys)
+    matched = [place for place, key in enumerate(source.keys) if key.match != "selector"]
+    if entries and not matched:
+        raise CompileError("a table with only 'selector' keys can't have entries", entries[0].span)
     seen = set()
     for entry in entries:
-        if (identity := (*entry.keys, entry.priority if ranked else 0)) in seen:
+        if (identity := (*(entry.keys[place] for place in matched), entry.priority if ranked else 0)) in seen:
             raise CompileError("an earlier entry has the same key", entry.span)
         seen.add(identity)
     settings = {}

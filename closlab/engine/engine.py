@@ -10,6 +10,9 @@ from typing import Any
 from closlab.chassis import Tenant
 from closlab.engine.binding import core
 from closlab.engine.own_control import raise_crash
+from closlab.errors import RunError
+from closlab.settings.base import LONGEST_RUN_PS
+from closlab.settings.quantities import show_time
 
 NEVER = 2**64 - 1
 EVENTS_A_STEP = 500_000  # few enough that Ctrl-C and the progress bar don't wait
@@ -67,8 +70,10 @@ class Engine:
 
     def _step(self) -> None:
         self._deliver_notices()  # a packet-out may have left some
-        self._run(self._timers[0][0] if self._timers else NEVER)
+        self._run(min(self._timers[0][0], LONGEST_RUN_PS) if self._timers else NEVER)
         raise_crash()
+        if self.status.now_ps >= LONGEST_RUN_PS:
+            raise RunError(f"a run can last at most {show_time(LONGEST_RUN_PS)}")
         self._deliver_notices()
         while self._timers and self._timers[0][0] <= self.status.now_ps:
             heapq.heappop(self._timers)[2]()

@@ -63,15 +63,19 @@ static COLD void dispatch_rare(Engine *e, EventKind kind, Packet *packet) {
     else after_delay(e, packet);
 }
 
+// A run with no end stops here, just past LONGEST_RUN_PS of settings/base.py, and long before a time can wrap.
+static const uint64_t OPEN_END_PS = 1000000000000000001;
+
 static APART bool advance(Engine *e, uint64_t until_ps) {
     bool turned = calendar_turn(&e->calendar, until_ps);
     if (turned) prefetch_coming(e);
-    else if (until_ps != NEVER) e->status.now_ps = MAX(e->status.now_ps, until_ps);
+    else if (until_ps != OPEN_END_PS || !engine_is_idle(e)) e->status.now_ps = MAX(e->status.now_ps, until_ps);
     return turned;
 }
 
 void engine_run(Engine *e, uint64_t until_ps, uint64_t budget) {
     e->interrupted = false;
+    until_ps = MIN(until_ps, OPEN_END_PS);
     serve_kicked(e);
     for (Event event; !e->interrupted && budget; budget--) {
         while (!calendar_pop(&e->calendar, until_ps, &event))

@@ -23,7 +23,7 @@ def arguments() -> argparse.Namespace:
     parser = argparse.ArgumentParser(description=__doc__)
     add = parser.add_argument
     add("--mininet", action="store_true", help="the shipped experiments on Mininet, against virtual time")
-    add("--bmv2", action="store_true", help=f"the same on BMv2, for {', '.join(targets.ON_BMV2)}")
+    add("--bmv2", action="store_true", help="the same on BMv2, for those that it can run")
     add("--compiler", choices=["p4c", "builtin"], help="for BMv2 (p4c, if it is on PATH)")
     add("--ns3", type=Path, metavar="FILE", help="an ns-3 flow file on the fabric of permutation-128.yaml")
     add("--dcqcn", action="store_true", help="the DCQCN paper's victim and incast")
@@ -55,7 +55,7 @@ def main() -> None:
             show("The DCQCN paper's victim", dcqcn.victim_rows(scratch))
             show("The DCQCN paper's incast", dcqcn.incast_rows(scratch))
         if chosen := ["mininet"] * given.mininet + ["bmv2"] * given.bmv2:
-            names = given.only or list(shipped_experiments() if given.mininet else targets.ON_BMV2)
+            names = given.only or list(shipped_experiments())
             cases = list(targets.cases(names, given.all_variants, given.compiler))
             show("Completion times", targets.rows(cases, chosen, given.most_wall, given.jobs, scratch))
 

@@ -43,6 +43,13 @@ def test_an_experiment_that_does_not_fit_is_listed(tmp_path):
     assert row[-1].startswith("doesn't fit")
 
 
+def test_only_what_bmv2_lacks_is_listed_as_refused(tmp_path):
+    with_pfc, without = targets.cases(["headroom", "failover"], False)
+    heading, row = targets.rows([with_pfc], ["bmv2"], 90, 1, tmp_path)
+    assert dict(zip(heading, row, strict=True))["`bmv2`, µs"] == "refused"
+    assert targets.runs_on_bmv2(without)
+
+
 @pytest.mark.mininet
 def test_a_run_whose_core_is_kept_busy_warns(tmp_path):
     """The engine needs about a third of a core here, and the loops leave it a thirteenth."""

@@ -11,7 +11,8 @@ from pathlib import Path
 from typing import Any
 
 from closlab import Result
-from closlab.scenario.loader import load_scenario
+from closlab.errors import InputError
+from closlab.scenario.loader import Loaded, load_scenario
 from closlab.targets.emulation.dilation import CORE_SHARE, ENGINE_OVERHEAD, frames_a_second, least_dilation
 from closlab.targets.setup import prepare
 
@@ -20,7 +21,6 @@ MOST_HOSTS = 64
 FRAME_COST_S = 10e-6  # fixed, where `dilation: auto` measures it, so that the same runs fit on every machine
 SEEDS = 10  # in virtual time, for a run that misses the goal
 TIMEOUT_S = 900
-ON_BMV2 = ("dcqcn", "ecn", "glb", "load-balancing", "permutation", "spraying")
 
 
 class NoResult(Exception):
@@ -33,6 +33,9 @@ class Case:
     variant: str
     changes: Mapping[str, Any]
     compiler: str | None = None  # for BMv2
+
+    def loaded(self) -> Loaded:
+        return load_scenario(self.experiment, load_scenario(self.experiment).variant(self.variant))
 
     def run(self, target: str, scratch: Path, **more: float) -> Result:
         """In a process of its own, which can be given up on."""
@@ -62,10 +65,18 @@ def cases(experiments: Sequence[str], all_variants: bool, compiler: str | None =
 
 def size_of(case: Case) -> tuple[int, float]:
     """Its hosts, and the dilation that `auto` would choose at `FRAME_COST_S`."""
-    changes = load_scenario(case.experiment).variant(case.variant)
-    setup = prepare(load_scenario(case.experiment, changes), "virtual")
+    setup = prepare(case.loaded(), "virtual")
     busy = frames_a_second(setup) * FRAME_COST_S * ENGINE_OVERHEAD
     return len(setup.blueprint.topology.hosts), max(least_dilation(setup), busy / CORE_SHARE)
+
+
+def runs_on_bmv2(case: Case) -> bool:
+    """It refuses a scenario that asks for what it lacks, such as PFC."""
+    try:
+        prepare(case.loaded(), "bmv2", "builtin")
+    except InputError:
+        return False
+    return True
 
 
 def lagged(result: Result) -> bool:
@@ -122,8 +133,8 @@ def _row(
     if (wall_s := end_us / 1e6 * dilation) > most_wall_s:
         return [*row, *[""] * 5 * len(targets), f"doesn't fit: about {wall_s:,.0f} s"]
     for target in targets:
-        if target == "bmv2" and case.experiment not in ON_BMV2:
-            row += [""] * 5
+        if target == "bmv2" and not runs_on_bmv2(case):
+            row += ["refused", *[""] * 4]
             continue
         try:
             result = case.run(target, scratch)
@@ -136,6 +147,8 @@ def _row(
             continue
         cells, met = _beside(virtual, result)
         row += cells
+        if target == "bmv2" and (pauses := virtual.totals["pause_frames"]):
+            notes.append(f"virtual time has {pauses:,} pauses, and BMv2 no PFC")
         if not met:
             notes.append(_miss(case, target, virtual.seed, scratch))
     return [*row, "; ".join(notes)]

@@ -6,7 +6,7 @@ import sys
 import tempfile
 from collections.abc import Iterator, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
@@ -79,6 +79,23 @@ def runs_on_bmv2(case: Case) -> bool:
     return True
 
 
+def matched(case: Case, has_netem: bool) -> Case:
+    """Without what BMv2 lacks: PFC, store-and-forward and, unless there is netem, delay between switches."""
+    changes = {**case.changes, "switch.flow_control": "none", "switch.forwarding": "cut-through"}
+    if not has_netem:
+        topology = prepare(case.loaded(), "virtual").blueprint.topology
+        changes["topology.links"] = [
+            {
+                "between": [link.a, link.b],
+                "rate": f"{link.rate_bps}bps",
+                "loss": link.loss,
+                "delay": f"{link.delay_ps if {link.a, link.b} & topology.hosts.keys() else 0}ps",
+            }
+            for link in topology.links
+        ]
+    return replace(case, changes=changes)
+
+
 def lagged(result: Result) -> bool:
     """Every warning of lag, be it the engine's, a switch's or the controller's, has this remedy."""
     return any("raise `dilation`" in warning for warning in result.warnings)
@@ -103,14 +120,24 @@ def _time(result: Result) -> str:
     return f"{result.completion_us:,.1f}" if result.complete else "unfinished"
 
 
-def _beside(virtual: Result, other: Result) -> tuple[list[str], bool]:
-    """The cells of a run on the wall clock, and whether it met the goal."""
-    shown, met = ["", ""], virtual.complete == other.complete
-    if virtual.complete and other.complete:
-        off = other.completion_us / virtual.completion_us - 1
-        shown = [f"{each:+.1%}" if each else "equal" for each in (off, worst_workload(virtual, other))]
-        met = abs(off) <= GOAL
-    return [_time(other), *shown, f"{other.dilation:,.0f}", "yes" if lagged(other) else "no"], met
+def _off_by(virtual: Result, other: Result) -> tuple[list[str], bool]:
+    """In completion and in the worst workload, and whether the first met the goal."""
+    if not (virtual.complete and other.complete):
+        return ["", ""], virtual.complete == other.complete
+    off = other.completion_us / virtual.completion_us - 1
+    shown = [f"{each:+.1%}" if each else "equal" for each in (off, worst_workload(virtual, other))]
+    return shown, abs(off) <= GOAL
+
+
+def beside(case: Case, virtual: Result, other: Result, scratch: Path) -> tuple[list[str], list[str]]:
+    """The cells and notes of a run on the wall clock. BMv2's is judged against a matched run."""
+    off, met = _off_by(virtual, other)
+    cells = [_time(other), *off, f"{other.dilation:,.0f}", "yes" if lagged(other) else "no"]
+    if other.target == "bmv2":
+        case = matched(case, not any("no netem" in warning for warning in other.warnings))
+        off, met = _off_by(like := case.run("virtual", scratch), other)
+        cells += [_time(like), *off]
+    return cells, [] if met else [_miss(case, other.target, virtual.seed, scratch)]
 
 
 def _miss(case: Case, target: str, first_seed: int, scratch: Path) -> str:
@@ -120,37 +147,39 @@ def _miss(case: Case, target: str, first_seed: int, scratch: Path) -> str:
     return f"{target} misses {GOAL:.0%}; {len(times)} of {SEEDS} virtual seeds {spread}"
 
 
+def _headings(target: str) -> list[str]:
+    off = ["Off by", "Worst workload"]
+    return [f"`{target}`, µs", *off, "Dilation", "Lagged", *["Matched, µs", *off] * (target == "bmv2")]
+
+
 def _row(
     case: Case, size: tuple[int, float], targets: Sequence[str], most_wall_s: float, scratch: Path
 ) -> list[str]:
     hosts, dilation = size
+    blanks = {target: [""] * len(_headings(target)) for target in targets}
+    empty = [cell for cells in blanks.values() for cell in cells]
     row, notes = [case.experiment, case.variant], []
     if hosts > MOST_HOSTS:
-        return [*row, *[""] * (1 + 5 * len(targets)), f"doesn't fit: {hosts} hosts"]
+        return [*row, "", *empty, f"doesn't fit: {hosts} hosts"]
     virtual = case.run("virtual", scratch)
     row.append(_time(virtual))
     end_us = virtual.completion_us or max(sample["time_us"] for sample in virtual.samples)
     if (wall_s := end_us / 1e6 * dilation) > most_wall_s:
-        return [*row, *[""] * 5 * len(targets), f"doesn't fit: about {wall_s:,.0f} s"]
+        return [*row, *empty, f"doesn't fit: about {wall_s:,.0f} s"]
     for target in targets:
         if target == "bmv2" and not runs_on_bmv2(case):
-            row += ["refused", *[""] * 4]
+            row += ["refused", *blanks[target][1:]]
             continue
         try:
             result = case.run(target, scratch)
             if target == "mininet" and lagged(result):
                 notes.append(f"lagged at {result.dilation:,.0f}, and took {_time(result)}")
                 result = case.run(target, scratch, dilation=2 * result.dilation)
+            cells, misses = beside(case, virtual, result, scratch)
         except NoResult as error:
-            row += ["no result", *[""] * 4]
-            notes.append(str(error))
-            continue
-        cells, met = _beside(virtual, result)
+            cells, misses = ["no result", *blanks[target][1:]], [str(error)]
         row += cells
-        if target == "bmv2" and (pauses := virtual.totals["pause_frames"]):
-            notes.append(f"virtual time has {pauses:,} pauses, and BMv2 no PFC")
-        if not met:
-            notes.append(_miss(case, target, virtual.seed, scratch))
+        notes += misses
     return [*row, "; ".join(notes)]
 
 
@@ -158,10 +187,8 @@ def rows(
     chosen: Sequence[Case], targets: Sequence[str], most_wall_s: float, jobs: int, scratch: Path
 ) -> Iterator[list[str]]:
     """A Mininet run that warns of lag is repeated once at twice the dilation, whatever its figure."""
-    heading = ["Experiment", "Variant", "Virtual, µs"]
-    for target in targets:
-        heading += [f"`{target}`, µs", "Off by", "Worst workload", "Dilation", "Lagged"]
-    yield [*heading, "Note"]
+    headings = [heading for target in targets for heading in _headings(target)]
+    yield ["Experiment", "Variant", "Virtual, µs", *headings, "Note"]
     with ThreadPoolExecutor(jobs) as pool:
         try:
             pending = [

@@ -12,7 +12,7 @@ from closlab.settings.base import LONGEST_RUN_PS, LONGEST_TIME_PS, SettingError,
 from closlab.settings.quantities import show_time
 from closlab.topologies import Host
 
-SEND, COMPUTE, DELAY = range(3)  # as in the engine's api.h
+SEND, COMPUTE, DELAY, LAUNCH = range(4)  # as in the engine's api.h
 MOST_QUEUE_PAIRS = 2_000_000  # of a run
 MOST_TASKS = 5_000_000
 MOST_TIMES = 2**31
@@ -97,6 +97,13 @@ class TaskGraph:
         `start_ps` counts from the job's start.
         """
         return self._add(DELAY, host, None, 0, time_ps, after, times, start_ps)
+
+    def launch(self, host: Host, time_ps: int, times: int = 1) -> Task:
+        """Adds the fixed cost of `times` collectives, which share the time equally.
+
+        It is a delay that counts as communication.
+        """
+        return self._add(LAUNCH, host, None, 0, time_ps, (), times, 0)
 
     def wait(self, task: Task, on: Task, need: int = 1, per: int = 1, lead: int = 0) -> None:
         """Each `per` runs of `task` wait for `need` more runs of `on`, of which `lead` count as done from the start.

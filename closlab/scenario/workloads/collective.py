@@ -13,6 +13,7 @@ Algorithm = Literal[
 ]
 
 CHUNK_BYTES = 128 * 1024
+LAUNCH_PS = 35 * 10**6  # of a collective in a job, fitted to a published measurement of H800s
 
 # The first is the default.
 ALGORITHMS: dict[Op, tuple[Algorithm, ...]] = {

@@ -51,6 +51,7 @@ def add_collective(
     *,
     times: int = 1,
     channel: Hashable = 0,
+    launch_ps: int = 0,
     chunk_bytes: int = CHUNK_BYTES,
     one_ring: bool = False,
 ) -> Call:
@@ -61,21 +62,30 @@ def add_collective(
     Calls with the same `channel` share their connections. Raises `SettingError` if the algorithm doesn't fit.
     """
     phases = _Phases(graph, topology, times, channel, chunk_bytes, one_ring)
-    begin = {rank: graph.delay(rank, times=times) for rank in ranks}
+    begin = phases.begin(ranks, launch_ps)
     last = phases.run(op, algorithm or ALGORITHMS[op][0], begin, size_bytes) if len(ranks) > 1 else begin
-    end = phases.gates(last, phases.sent)
-    for rank in ranks if times > 1 else ():
-        graph.wait(begin[rank], end[rank], lead=1)
-    return Call(begin, end)
+    return phases.end(begin, last)
 
 
 def add_exchange(
-    graph: TaskGraph, topology: Topology, sizes_bytes: Mapping[Host, Sequence[int]], channel: Hashable = 0
+    graph: TaskGraph,
+    topology: Topology,
+    sizes_bytes: Mapping[Host, Sequence[int]],
+    channel: Hashable = 0,
+    *,
+    times: int = 1,
+    launch_ps: int = 0,
+    pxn: bool = True,
 ) -> Call:
     """Adds an all-to-all with parts of any size. `sizes_bytes` has what each rank sends to each, in order."""
-    phases = _Phases(graph, topology, 1, channel, CHUNK_BYTES, one_ring=False)
-    begin = {rank: graph.delay(rank) for rank in sizes_bytes}
-    return Call(begin, phases.gates(phases.all_to_all(begin, sizes_bytes), phases.sent))
+    phases = _Phases(graph, topology, times, channel, CHUNK_BYTES, one_ring=False)
+    begin = phases.begin(list(sizes_bytes), launch_ps)
+    return phases.end(begin, phases.all_to_all(begin, sizes_bytes))
+
+
+def returned(sizes_bytes: Mapping[Host, Sequence[int]]) -> dict[Host, Sequence[int]]:
+    """The exchange in which every part goes back to its sender, as the experts' combine follows their dispatch."""
+    return dict(zip(sizes_bytes, zip(*sizes_bytes.values(), strict=True), strict=True))
 
 
 @dataclass
@@ -87,6 +97,16 @@ class _Phases:
     chunk_bytes: int
     one_ring: bool
     sent: dict[Host, list[Task]] = field(default_factory=dict)
+
+    def begin(self, ranks: Ranks, launch_ps: int) -> Gates:
+        time_ps = launch_ps * self.times if len(ranks) > 1 else 0
+        return {rank: self.graph.launch(rank, time_ps, self.times) for rank in ranks}
+
+    def end(self, begin: Gates, last: Gates) -> Call:
+        end = self.gates(last, self.sent)
+        for rank in begin if self.times > 1 else ():
+            self.graph.wait(begin[rank], end[rank], lead=1)
+        return Call(begin, end)
 
     def run(self, op: Op, algorithm: Algorithm, gates: Gates, size: int) -> Gates:
         ranks = list(gates)

@@ -1,6 +1,6 @@
 // What Python sees of jobs and triggers. cffi parses this file, so it has no preprocessor lines.
 
-enum TaskKind { TASK_SEND, TASK_COMPUTE, TASK_DELAY };
+enum TaskKind { TASK_SEND, TASK_COMPUTE, TASK_DELAY, TASK_LAUNCH };
 
 // One row of a connection matrix with triggers (triggers.c). These are numbered from 1, and 0 stands for none.
 typedef struct TriggerConfig {

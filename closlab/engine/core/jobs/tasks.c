@@ -22,7 +22,7 @@ typedef struct Wait {
 } Wait;
 
 // The critical path up to some moment: how long its computations and delays took, and how long it waited for GPUs
-// that other jobs held. Messages took the rest of the time.
+// that other jobs held. Messages and their launches took the rest of the time.
 typedef struct CriticalPath {
     uint64_t work_ps, wait_ps;
 } CriticalPath;

@@ -26,6 +26,7 @@ from closlab.scenario.trimming import UetPlan
 from closlab.settings.base import SettingError, key_of, nearest
 from closlab.settings.files import NODE
 from closlab.settings.quantities import show_time
+from closlab.settings.ranges import expand_ranges, split_names
 from closlab.topologies import Topology
 from closlab.topologies.trees import Tree
 
@@ -63,6 +64,7 @@ class Blueprint:
     trees: tuple[Tree, ...] = ()  # of the workloads' in-network all-reduces
     upgrades: dict[Path, Compiled] = field(default_factory=dict)  # the programs that events roll out
     uet: UetPlan | None = None  # if any NIC speaks Ultra Ethernet
+    gpu_speeds: dict[str, float] = field(default_factory=dict)  # of the hosts that `gpus` names
 
     @cached_property
     def classes(self) -> dict[str, TrafficClass]:
@@ -124,6 +126,9 @@ def make_blueprint(scenario: Scenario, compiler: str) -> Blueprint:
         classes[TRIMMED_ON_LAST_HOP] = last_hop_class(classes)
     priorities = _priorities(scenario, classes, first)
     blueprint = Blueprint(scenario, topology, classes | priorities, {}, tuple(priorities.values()))
+    for hosts, gpu in scenario.gpus.items():
+        for name in expand_ranges(map(str.strip, split_names(hosts)), topology.hosts, "gpus", hosts):
+            blueprint.gpu_speeds[topology.host(name, "gpus", hosts).name] = gpu.speed
     inner = scenario.model_copy(update={"switch": _INNER_SETTINGS})
     programs: dict[Path, Compiled] = {}
     for name in topology.switches:

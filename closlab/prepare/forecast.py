@@ -75,15 +75,16 @@ class Work:
                 busy_ps[bottleneck] += sending_ps
         starts_ps = {workload.name: workload.start_ps for workload in self._setup.blueprint.scenario.workload}
         computing_ps: Counter[Host] = Counter()
+        speeds = self._setup.blueprint.gpu_speeds
         for name, job in self._setup.jobs.items():
-            computing_ps.update(_computing_ps(job.graph))
-            own_ps = max((computing_ps[gpu] for gpu in job.graph.gpus), default=0)
+            computing_ps.update(dict(job.graph.computing_ps()))
+            own_ps = max((computing_ps[gpu] / speeds.get(gpu.name, 1) for gpu in job.graph.gpus), default=0)
             latest_task_ps = max(job.graph.tasks[4::5], default=0)
             waiting_ps = max(waiting_ps, starts_ps[name] + max(own_ps, latest_task_ps))
             if len(job.graph) <= MOST_TASKS_FOLLOWED:
                 byte_ps = [self._bottlenecks(src, dst)[0].byte_ps for src, dst, _ in job.graph.connections]
                 with suppress(CycleError):  # such a job never finishes, which the run itself reports
-                    end_ps = max(end_ps, starts_ps[name] + _critical_path_ps(job.graph, byte_ps))
+                    end_ps = max(end_ps, starts_ps[name] + _critical_path_ps(job.graph, byte_ps, speeds))
         sending_ps = max(busy_ps.values(), default=0)
         end_ps = max(end_ps, waiting_ps, *free_ps.values())
         return Schedule(end_ps, max(waiting_ps, end_ps - sending_ps), sending_ps)
@@ -134,15 +135,7 @@ def _tasks(graph: TaskGraph) -> Iterator[tuple[int, ...]]:
     return zip(*(graph.tasks[field::5] for field in range(5)), strict=True)
 
 
-def _computing_ps(graph: TaskGraph) -> Counter[Host]:
-    totals_ps = [0] * len(graph.gpus)
-    for kind, subject, amount, _, _ in _tasks(graph):
-        if kind == COMPUTE:
-            totals_ps[subject] += amount
-    return Counter(dict(zip(graph.gpus, totals_ps, strict=True)))
-
-
-def _critical_path_ps(graph: TaskGraph, byte_ps: list[float]) -> float:
+def _critical_path_ps(graph: TaskGraph, byte_ps: list[float], speeds: dict[str, float]) -> float:
     """The job's length if nothing competed for a link. A task's runs are taken to be evenly spaced.
 
     Tasks are taken in an order in which they can begin, which leaves out a wait that closes a ring.
@@ -151,7 +144,7 @@ def _critical_path_ps(graph: TaskGraph, byte_ps: list[float]) -> float:
     order: TopologicalSorter[int] = TopologicalSorter(dict.fromkeys(range(len(graph)), ()))
     for task, on, need, per, lead in zip(*(graph.waits[field::6] for field in range(5)), strict=True):
         waits[task].append((on, need, per, lead))
-        if need > lead:
+        if graph.needed(need, per, lead, 0) > 0:
             order.add(task, on)
     ends_ps: dict[int, tuple[float, float]] = {}  # of each task's first run and its last
 
@@ -165,11 +158,13 @@ def _critical_path_ps(graph: TaskGraph, byte_ps: list[float]) -> float:
     gpu_free_ps: dict[int, float] = {}  # if each GPU never rested after its first task began
     for task in order.static_order():
         kind, subject, amount, times, start_ps = tasks[task]
+        if kind == COMPUTE:
+            amount = round(amount / speeds.get(graph.hosts[task].name, 1))
         run_ps = amount * (byte_ps[subject] if kind == SEND else 1) / times
         first_ps = last_ps = float(start_ps)
         for on, need, per, lead in waits.get(task, ()):
-            first_ps = max(first_ps, when_over_ps(on, need - lead))
-            last_ps = max(last_ps, when_over_ps(on, ((times - 1) // per + 1) * need - lead))
+            first_ps = max(first_ps, when_over_ps(on, graph.needed(need, per, lead, 0)))
+            last_ps = max(last_ps, when_over_ps(on, graph.needed(need, per, lead, times - 1)))
         end_ps = max(first_ps + times * run_ps, last_ps + run_ps)
         if kind == COMPUTE:
             gpu_free_ps[subject] = gpu_free_ps.get(subject, first_ps) + amount

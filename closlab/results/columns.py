@@ -185,7 +185,7 @@ GROUP = {
     "compute_us": "How long a GPU computes in a step, on average over the GPUs",
     "exposed_communication_us": "The step time less what it would be if messages took no time and the job had its "
     "GPUs to itself, and less `gpu_wait_us`",
-    "gpu_wait_us": "How much the step was lengthened by waiting for GPUs that other jobs held",
+    "gpu_wait_us": "How much the step was lengthened by waiting for GPUs that other jobs held, or that were slow",
     "pipeline_bubble": "The share of the time from the first stage's first forward pass to its last backward pass "
     "in which the last stage has not begun or has ended",
     "gpu_utilisation": "`compute_us` divided by the step time. Multiplied by the GPU's `efficiency`, it is the "

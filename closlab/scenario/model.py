@@ -27,6 +27,7 @@ from closlab.settings.base import (
     Period,
     SettingError,
     Settings,
+    Share,
     Time,
     Whole,
     Word,
@@ -63,6 +64,10 @@ class Measure(Settings):
         return self.traces
 
 
+class GpuSettings(Settings):
+    speed: Annotated[Share, Field(ge=0.001)] = 1.0  # the share of its full speed at which it computes
+
+
 Overrides = Annotated[dict[str, Any], BeforeValidator(_mapped)]
 
 
@@ -75,6 +80,7 @@ class Scenario(Settings):
     nodes: Annotated[dict[Name, Changes[SwitchSettings]], BeforeValidator(_mapped)] = Field(
         default_factory=dict
     )
+    gpus: Annotated[dict[Name, GpuSettings], BeforeValidator(_mapped)] = Field(default_factory=dict)
     controller: Maybe[ControllerSettings] = Field(default_factory=ControllerSettings)
     classes: Annotated[dict[Name, ClassSettings], BeforeValidator(_mapped)] = Field(default_factory=dict)
     optical: Annotated[Optical | Off, Choice()] = Field(default_factory=Off)

@@ -6,7 +6,7 @@ from dataclasses import replace
 from typing import NamedTuple
 
 from closlab.blueprint import Blueprint
-from closlab.settings.base import SettingError, nearest
+from closlab.settings.base import SettingError, check_run_time, nearest
 from closlab.topologies import Host
 from closlab.workloads.flow_table import FlowTable
 from closlab.workloads.own import WorkloadBuilder
@@ -64,5 +64,8 @@ def _plan(draft: Draft, traffic: Traffic) -> Iterator[Flow]:
         raise SettingError(
             "only a sender knows when its data is ready: use write or send", *draft.where, "verb"
         )
+    for gpu, computing_ps in planned.graph.computing_ps() if draft.blueprint.gpu_speeds else ():
+        slowed_ps = round(computing_ps / draft.blueprint.gpu_speeds.get(gpu.name, 1))
+        check_run_time(slowed_ps, f"computing on {gpu.name}", "gpus")
     traffic.jobs[workload.name or workload.kind] = planned
     yield from draft.connections(planned.graph, traffic.sums)

@@ -18,6 +18,7 @@ MOST_TASKS = 5_000_000
 MOST_TIMES = 2**31
 
 Task = int
+Table = range  # the places in `TaskGraph.tables`
 
 
 class TooLarge(SettingError):
@@ -41,6 +42,7 @@ class TaskGraph:
     def __init__(self) -> None:
         self.tasks = array("Q")  # as the engine's TaskConfig
         self.waits = array("Q")  # and its WaitConfig
+        self.tables = array("I")  # of `wait_by_table`, one after the other
         self.connections: dict[tuple[Host, Host, Hashable], int] = {}  # each one's number
         self.connection_bytes: list[int] = []
         self.gpus: dict[Host, int] = {}
@@ -48,6 +50,7 @@ class TaskGraph:
         self.hosts: list[Host] = []  # by task: the host that runs it
         self.receivers: list[Host | None] = []  # by task: the host that a message goes to
         self._times = array("Q")
+        self._table_places: dict[bytes, int] = {}
         self._computing_ps: dict[int, int] = {}  # by GPU
 
     def __len__(self) -> int:
@@ -110,10 +113,35 @@ class TaskGraph:
 
         So its run k, from 0, starts once (k // per + 1) * need - lead runs of `on` are over.
         """
+        assert ((self._times[task] - 1) // per + 1) * need - lead <= self._times[on], "it would wait for ever"
+        if need:
+            self._add_wait(task, on, need, per, lead)
+
+    def table(self, needs: Iterable[int]) -> Table:
+        """Stores a table for `wait_by_table`. Any number of waits can share it."""
+        values = array("I", needs)
+        first = self._table_places.setdefault(values.tobytes(), len(self.tables))
+        if first == len(self.tables):
+            self.tables += values
+        return range(first, first + len(values))
+
+    def wait_by_table(self, task: Task, on: Task, table: Table) -> None:
+        """Run k of `task` waits until as many runs of `on` are over as the table's entry k says.
+
+        Such a wait is stored with a `need` of 0, and with the table's place as its `lead`.
+        """
+        assert len(table) == self._times[task]
+        assert self.tables[table[-1]] <= self._times[on], "it would wait for ever"
+        self._add_wait(task, on, 0, 1, table.start)
+
+    def needed(self, need: int, per: int, lead: int, run: int) -> int:
+        """How many runs a stored wait asks for, before this run of the waiting task may start."""
+        return (run // per + 1) * need - lead if need else self.tables[lead + run // per]
+
+    def _add_wait(self, task: Task, on: Task, need: int, per: int, lead: int) -> None:
         host = self.hosts[task]
         by_ack = host is not self.receivers[on] and host != self.receivers[on]
         assert not by_ack or host == self.hosts[on], "a host can't know of another's task"
-        assert ((self._times[task] - 1) // per + 1) * need - lead <= self._times[on], "it would wait for ever"
         self.waits.extend((task, on, need, per, lead, by_ack))
 
     def messages(self) -> Iterator[tuple[int, int]]:
@@ -121,6 +149,10 @@ class TaskGraph:
         for kind, amount, times in zip(self.tasks[::5], self.tasks[2::5], self.tasks[3::5], strict=True):
             if kind == SEND:
                 yield amount // times, times
+
+    def computing_ps(self) -> Iterator[tuple[Host, int]]:
+        """Each GPU, and how long it computes at full speed."""
+        return ((host, self._computing_ps[gpu]) for host, gpu in self.gpus.items())
 
     def times(self, task: Task) -> int:
         """The number of runs that a task has."""
@@ -171,7 +203,7 @@ class Timing(NamedTuple):
     spans: Sequence[Span]  # by task
     took_ps: int | None  # None unless every task is over
     path_work_ps: int  # of the computations and delays on the critical path
-    path_wait_ps: int  # for which the critical path waited for GPUs that other jobs held
+    path_wait_ps: int  # for which the critical path waited for GPUs that other jobs held, or that were slow
 
 
 @dataclass(frozen=True)

@@ -248,6 +248,7 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size) {
                                 .task_count = FLOWS,
                                 .wait_count = 1,
                                 .task_nodes = (uint32_t[]){0, 1, 2},
+                                .gpu_speeds = (double[]){1, 1, 1},
                                 .flows = FLOWS,
                                 .connections = FLOWS});
     const EngineStatus *status = engine_status(e);

@@ -45,13 +45,19 @@ class JobRunner:
         tasks = engine.ffi.from_buffer("TaskConfig[]", graph.tasks)
         waits = engine.ffi.from_buffer("WaitConfig[]", graph.waits)
         task_nodes = engine.ffi.new("uint32_t[]", [nics.assembly.nodes[host.name] for host in graph.hosts])
+        self._tables = engine.ffi.from_buffer("uint32_t[]", graph.tables)
+        gpu_speeds = engine.ffi.new("double[]", [1.0] * len(nics.assembly.nodes))
+        for host, speed in nics.assembly.setup.blueprint.gpu_speeds.items():
+            gpu_speeds[nics.assembly.nodes[host]] = speed
         config = engine.new(
             "JobConfig",
             tasks=tasks,
             waits=waits,
             task_count=len(tasks),
             wait_count=len(waits),
+            tables=self._tables,
             task_nodes=task_nodes,
+            gpu_speeds=gpu_speeds,
             first_flow=connections[0].numbers[0] if connections else 0,
             connections=len(connections),
             flows=sum(len(connection.numbers) for connection in connections),

@@ -27,7 +27,9 @@ typedef struct JobConfig {
     const TaskConfig *tasks;
     const WaitConfig *waits;
     uint64_t task_count, wait_count;
+    const uint32_t *tables;                   // of the waits whose `need` is 0; they are read while the job runs
     const uint32_t *task_nodes;               // the host that runs each task
+    const double *gpu_speeds;                 // by node, as shares of the full speed
     uint32_t first_flow, flows, connections;  // a connection is the `pairs` of one flow, which are in a row
     uint64_t start_ps;
 } JobConfig;

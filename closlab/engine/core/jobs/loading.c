@@ -6,7 +6,7 @@ static Rank *rank_on(Job *job, Rank **by_node, const Engine *e, Node *host) {
     Rank **rank = &by_node[host - e->nodes];
     if (*rank) return *rank;
     *rank = &job->ranks[job->rank_count++];
-    **rank = (Rank){.job = job, .host = host};
+    **rank = (Rank){.job = job, .host = host, .gpu_speed = job->config.gpu_speeds[host - e->nodes]};
     timer_init(&(*rank)->start, rank_start);
     timer_init(&(*rank)->failure, job_abort);
     return *rank;

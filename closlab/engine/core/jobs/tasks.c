@@ -22,7 +22,7 @@ typedef struct Wait {
 } Wait;
 
 // The critical path up to some moment: how long its computations and delays took, and how long it waited for GPUs
-// that other jobs held. Messages and their launches took the rest of the time.
+// that other jobs held, or that were slow. Messages and their launches took the rest of the time.
 typedef struct CriticalPath {
     uint64_t work_ps, wait_ps;
 } CriticalPath;
@@ -69,6 +69,7 @@ struct Rank {
     uint8_t outcome;
     CriticalPath path;      // up to the event that is being handled; the runs that this starts continue it
     CriticalPath end_path;  // up to `end_ps`
+    double gpu_speed;
     // The GPU belongs to the host, and all jobs queue for it. These are for the last run that this job has queued.
     uint64_t gpu_end_ps;
     CriticalPath gpu_path;
@@ -170,14 +171,17 @@ static bool may_start(Task *task) {
     if (task->started == task->config.times || timer_is_set(&task->timer)) return false;
     for (; task->unmet < task->waits_end; task->unmet++) {
         const Wait *wait = task->unmet;
-        uint64_t needed = (uint64_t)(task->started / wait->per + 1) * wait->need;
-        if ((uint64_t)wait->on->runs + wait->lead < needed) return false;
+        uint64_t turn = task->started / wait->per;
+        bool is_met = wait->need ? (uint64_t)wait->on->runs + wait->lead >= (turn + 1) * wait->need
+                                 : wait->on->runs >= task->rank->job->config.tables[wait->lead + turn];
+        if (!is_met) return false;
     }
     return true;
 }
 
 // Queues a run behind all that any job has queued on the GPU, and returns when it will begin.
-static uint64_t reserve_gpu(Task *task, uint64_t ready_ps, uint64_t time_ps) {
+// `work_ps` is its time at full speed, and `time_ps` its time on this GPU.
+static uint64_t reserve_gpu(Task *task, uint64_t ready_ps, uint64_t work_ps, uint64_t time_ps) {
     Rank *rank = task->rank;
     if (rank->gpu_end_ps > ready_ps) {
         // The job's own earlier run holds this one up, so the critical path leads through that run.
@@ -185,8 +189,8 @@ static uint64_t reserve_gpu(Task *task, uint64_t ready_ps, uint64_t time_ps) {
         task->path = rank->gpu_path;
     }
     uint64_t begin_ps = MAX(ready_ps, rank->host->nic.gpu_free_ps);
-    task->path.wait_ps += begin_ps - ready_ps;
-    task->path.work_ps += time_ps;
+    task->path.wait_ps += begin_ps - ready_ps + time_ps - work_ps;
+    task->path.work_ps += work_ps;
     rank->host->nic.gpu_free_ps = begin_ps + time_ps;
     rank->gpu_end_ps = begin_ps + time_ps;
     rank->gpu_path = task->path;
@@ -199,7 +203,11 @@ static void start_run(Engine *e, Task *task) {
     uint64_t amount = equal_part(c->amount, c->times, task->started);
     uint64_t begin_ps = MAX(e->status.now_ps, job->config.start_ps + c->start_ps);
     task->path = task->rank->path;
-    if (c->kind == TASK_COMPUTE) begin_ps = reserve_gpu(task, begin_ps, amount);
+    if (c->kind == TASK_COMPUTE) {
+        uint64_t work_ps = amount;
+        amount += (uint64_t)((double)work_ps * (1 / task->rank->gpu_speed - 1));
+        begin_ps = reserve_gpu(task, begin_ps, work_ps, amount);
+    }
     if (c->kind == TASK_DELAY) task->path.work_ps += amount;
     if (!task->started++) job->spans[task_number(task)].began_ps = begin_ps;
     task->unmet = task->waits;

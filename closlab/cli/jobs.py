@@ -16,7 +16,7 @@ from closlab.optical.queue import COLUMNS, KINDS, MOST_JOBS, draw_jobs, read_job
 from closlab.optical.study import Study, study
 from closlab.planner.bill import OpticalFigures
 from closlab.results.folder import new_folder
-from closlab.results.result import write_json
+from closlab.results.stored import write_json
 from closlab.results.tables import cell, open_table
 from closlab.settings.base import SettingError
 from closlab.settings.quantities import PS_PER_S, parse_time

@@ -15,7 +15,8 @@ from closlab.comparison.table import failed_summary
 from closlab.errors import InputError
 from closlab.fabric import Out
 from closlab.results.folder import UNFINISHED, give_up_folder, naming_a_full_disk, new_folder
-from closlab.results.result import Result, write_json
+from closlab.results.result import Result
+from closlab.results.stored import write_json
 
 LOCK_PATIENCE_S = 2  # the workers of a killed comparison hold its lock until they notice
 

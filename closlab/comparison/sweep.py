@@ -16,7 +16,8 @@ from closlab.errors import InputError
 from closlab.fabric import Out
 from closlab.prepare.threads import Threads, checked_threads
 from closlab.results.folder import naming_a_full_disk
-from closlab.results.result import Result, write_json
+from closlab.results.result import Result
+from closlab.results.stored import write_json
 from closlab.results.summary import FORMAT
 from closlab.support import interruption
 from closlab.support.cores import usable_cores

@@ -10,7 +10,7 @@ from closlab.controller.switch import uplinks
 from closlab.execution.measuring.flows import FlowFigures
 from closlab.execution.measuring.resolved import resolved
 from closlab.prepare.setup import Setup
-from closlab.results.result import write_json
+from closlab.results.stored import write_json
 from closlab.results.summary import FORMAT, imbalance, total
 from closlab.results.tables import Row, write_table
 from closlab.settings.quantities import to_us

@@ -10,7 +10,7 @@ from closlab.results.columns import EVENTS
 from closlab.results.report.flows import flow_curves
 from closlab.results.report.overview import Summary, figures, warnings
 from closlab.results.report.timeline import read_timeline
-from closlab.results.result import Result, read_json
+from closlab.results.stored import StoredRun, read_json
 from closlab.results.summary import FORMAT
 from closlab.results.tables import read_table, table_rows
 
@@ -80,7 +80,7 @@ def _runs(folder: Path) -> list[tuple[Summary, Path]]:
     if not path.is_file():
         if not (folder / "summary.json").is_file():
             raise InputError(f"{folder} is not a results folder: it has no summary.json or compare.json")
-        return [(Result(folder), folder)]
+        return [(StoredRun(folder), folder)]
     comparison = read_json(path)
     if comparison["format"] != FORMAT:
         raise InputError(f"{path}: this closlab reads comparisons of format {FORMAT}")

@@ -17,12 +17,15 @@ from closlab.execution.flows.roster import Roster
 from closlab.execution.flows.runners import FlowRunner
 from closlab.execution.measuring.flows import FlowFigures, write_flows
 from closlab.execution.measuring.outcome import CONTROL_MESSAGES, Outcome
+from closlab.execution.measuring.paths import write_paths
 from closlab.execution.measuring.warnings import event_warnings, flow_warnings, job_warnings, port_warnings
 from closlab.execution.progress import Progress, ProgressMeter
 from closlab.execution.testbed import Testbed
 from closlab.results.columns import SAMPLES
+from closlab.results.perfetto import write_timeline
 from closlab.results.summary import gbps
 from closlab.results.tables import Row, open_table
+from closlab.results.task_record import write_record
 from closlab.scenario.classes import CONGESTING
 from closlab.scenario.events import Event
 from closlab.settings.quantities import to_us
@@ -113,6 +116,8 @@ class _Run:
         testbed, monitor = self.testbed, self.monitor
         end_us = to_us(self.engine.now_ps() - self.zero_ps - self.stopped)
         flows = write_flows(self.folder, self.setup, self._flow_rows(end_us))
+        write_paths(self.folder, testbed.assembly)
+        self._write_jobs()
         extras = {runner.flow.group: runner.group_figures() for runner in self.python_runners}
         extras |= {name: job.figures() for name, job in self.jobs.items()}
         job_ends_us = [job.end_us() if job.finished else None for job in self.jobs.values()]
@@ -158,6 +163,12 @@ class _Run:
         if errno := self.engine.status.capture_errno:
             outcome.warnings.append(f"the captures are incomplete: {os.strerror(errno)}")
         return outcome
+
+    def _write_jobs(self) -> None:
+        if records := [job.record(name) for name, job in self.jobs.items()]:
+            write_record(self.folder, records)
+            senders = [job.senders() for job in self.jobs.values()]
+            write_timeline(self.folder, records, senders, list(self.setup.blueprint.topology.hosts))
 
     def _warnings(self, flows: FlowFigures, whole_run: list[Row]) -> list[str]:
         testbed = self.testbed

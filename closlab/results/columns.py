@@ -78,6 +78,12 @@ TRACES = {
     "value": "The value, which holds until the variable's next row",
 }
 
+PATHS = {
+    "flow": "The flow's `id` in flows.csv",
+    **_PLACE,
+    "samples": "How many of the frames that this port sampled were the flow's data. It samples one in 64",
+}
+
 TABLES = {
     "flows": FLOWS,
     "ports": PORTS,
@@ -85,6 +91,7 @@ TABLES = {
     "samples": SAMPLES,
     "events": EVENTS,
     "traces": TRACES,
+    "paths": PATHS,
 }
 
 SUMMARY = {

@@ -1,6 +1,7 @@
 """A run's flows, kept in a few dozen bytes each."""
 
 from array import array
+from bisect import bisect_right
 from collections.abc import Hashable, Iterable, Iterator, Sequence
 from typing import Any, overload
 
@@ -61,6 +62,10 @@ class FlowTable(Sequence[Flow]):
     def queue_pair_numbers(self, place: int) -> range:
         """The places of one flow's queue pairs among those of all the flows."""
         return range(self._first_pair[place], self._first_pair[place + 1])
+
+    def place_of(self, queue_pair: int) -> int:
+        """The place of the flow that a queue pair belongs to."""
+        return bisect_right(self._first_pair, queue_pair) - 1
 
     def by_start(self) -> Iterator[Flow]:
         """Yields the flows in the order of their starts."""

@@ -5,6 +5,7 @@ A task can run several `times`, one run after the other, so a ring of any length
 
 from array import array
 from collections.abc import Hashable, Iterable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
@@ -49,12 +50,24 @@ class TaskGraph:
         self.last_sums: dict[Sum, list[Task]] = {}
         self.hosts: list[Host] = []  # by task: the host that runs it
         self.receivers: list[Host | None] = []  # by task: the host that a message goes to
+        self.names = {"": 0}  # each one's number
+        self.task_names = array("I")  # by task: the number of its name
+        self._name = 0
         self._times = array("Q")
         self._table_places: dict[bytes, int] = {}
         self._computing_ps: dict[int, int] = {}  # by GPU
 
     def __len__(self) -> int:
         return len(self.hosts)
+
+    @contextmanager
+    def named(self, name: str) -> Iterator[None]:
+        """Gives the tasks that are added meanwhile this name in timeline.json, such as "forward" or "gradients"."""
+        outer, self._name = self._name, self.names.setdefault(name, len(self.names))
+        try:
+            yield
+        finally:
+            self._name = outer
 
     def send(
         self,
@@ -177,6 +190,7 @@ class TaskGraph:
         self.tasks.extend((kind, subject, amount, times, start_ps))
         self.hosts.append(host)
         self.receivers.append(receiver)
+        self.task_names.append(self._name)
         self._times.append(times)
         for earlier in after:
             self.wait(task, earlier, self._times[earlier], times)

@@ -76,6 +76,11 @@ typedef struct PortReport {
     uint8_t paused;                // a bit for each queue that is stopped now
 } PortReport;
 
+// How many of the frames that a port has sampled were one flow's data.
+typedef struct FlowSamples {
+    uint32_t flow, frames;
+} FlowSamples;
+
 typedef struct QueueName {
     uint32_t port, queue;
 } QueueName;
@@ -144,6 +149,7 @@ void port_report(Engine *, uint32_t port, PortReport *);
 // Fills zeroed columns of `count` words, three for each queue number: bytes on the wire, time paused, and depth.
 // Returns a bit for each number in use.
 unsigned ports_sample(Engine *, const uint32_t *ports, uint32_t count, uint64_t *columns);
+const FlowSamples *port_samples(const Engine *, uint32_t port, uint32_t *places);  // some places have no frames
 void port_reset_peaks(Engine *, uint32_t port);
 void queue_stall(Engine *, QueueName, Stall *);
 void queue_is_deadlocked(Engine *, QueueName);                // it counts as such until its pause ends

@@ -20,6 +20,7 @@
 #include "link/losses.c"
 #include "link/jitter.c"
 #include "link/transmit.c"
+#include "link/sampling.c"
 #include "link/port.c"
 #include "link/setup.c"
 #include "link/readings.c"

@@ -192,7 +192,8 @@ struct Port {
     FILE *capture;
     struct Socket *socket;
     Queue queues[CLASSES];
-    uint8_t padding[CACHE_LINE];  // to an odd number of lines, so that ports use all of a cache's sets
+    struct SampledFlows *sampled;     // link/sampling.c
+    uint8_t padding[CACHE_LINE - 8];  // to an odd number of lines, so that ports use all of a cache's sets
 };
 
 _Static_assert(offsetof(Port, turn) <= CACHE_LINE, "a port's usual fields must fit a line");

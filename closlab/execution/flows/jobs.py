@@ -1,5 +1,6 @@
 """Hands a job's task graph to the engine, and reads the job's results."""
 
+from array import array
 from collections.abc import Sequence
 from typing import Any, overload
 
@@ -7,6 +8,7 @@ from closlab.engine.engine import NEVER
 from closlab.execution.flows.nics import Nics
 from closlab.execution.flows.runners import NicRunner
 from closlab.results.tables import Row
+from closlab.results.task_record import STRETCH_WORDS, JobRecord
 from closlab.settings.quantities import to_us
 from closlab.workloads import Connection, Job
 from closlab.workloads.tasks import Span, Timing
@@ -104,6 +106,33 @@ class JobRunner:
         timing = Timing(spans, took_ps, self._result.path_work_ps, self._result.path_wait_ps)
         figures = {"completion_us": took_ps and to_us(took_ps), **self.job.figures(timing)}
         return figures | {"scale_error": None} if self.is_distorted() else figures
+
+    def senders(self) -> list[str]:
+        """Returns the host that each connection leaves."""
+        return [connection.flow.src.name for connection in self._connections]
+
+    def record(self, name: str) -> JobRecord:
+        """Returns the job's graph, with what its tasks have taken so far."""
+        nics, graph, connections = self._nics, self.job.graph, self._connections
+        ffi, lib = nics.engine.ffi, nics.engine.lib
+        counts = array("I", [0]) * len(graph)
+        count = lib.job_count_stretches(self._handle, ffi.from_buffer("uint32_t[]", counts))
+        stretches = array("q", [0]) * (count * STRETCH_WORDS)
+        lib.job_copy_stretches(self._handle, nics.zero_ps, ffi.from_buffer("Stretch[]", stretches))
+        return JobRecord(
+            name=name,
+            start_ps=self._start_ps - nics.zero_ps,
+            first_flow=nics.assembly.setup.flows.place_of(connections[0].numbers[0]) if connections else 0,
+            gpus=[host.name for host in graph.gpus],
+            names=list(graph.names),
+            tasks=graph.tasks,
+            waits=graph.waits,
+            tables=graph.tables,
+            task_names=graph.task_names,
+            round_trips_ps=array("Q", [nics.path_fields(each.flow)["round_trip_ps"] for each in connections]),
+            stretch_counts=counts,
+            stretches=stretches,
+        )
 
 
 class _Spans(Sequence[Span]):

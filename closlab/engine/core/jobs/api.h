@@ -38,6 +38,15 @@ typedef struct TaskResult {
     uint64_t began_ps, ended_ps;  // UINT64_MAX until then
 } TaskResult;
 
+// Some runs of one task in a row (history.c). For a computation, `busy_ps` is their time on the GPU. For messages it is
+// the time that they added to their connection's work: from when the acknowledgement of an empty message would have
+// come, or from that of the message before, to their own. That is below 0 if a path is shorter than the longest.
+typedef struct Stretch {
+    uint64_t began_ps, ended_ps;
+    int64_t busy_ps;
+    uint64_t runs;
+} Stretch;
+
 typedef struct JobResult {
     uint64_t end_ps;
     uint64_t path_work_ps, path_wait_ps;  // of its critical path; workloads/tasks.py explains them
@@ -48,9 +57,11 @@ typedef struct JobResult {
 
 typedef struct Job Job;
 
-Job *job_add(Engine *, const JobConfig *);           // after its flows
-JobResult job_result(const Job *);                   // as it stands now, from all its hosts
-void triggers_add(Engine *, const TriggerConfig *);  // after its flows, and before the engine next runs
+Job *job_add(Engine *, const JobConfig *);                          // after its flows
+JobResult job_result(const Job *);                                  // as it stands now, from all its hosts
+uint64_t job_count_stretches(const Job *, uint32_t *by_task);       // returns their sum
+void job_copy_stretches(const Job *, uint64_t zero_ps, Stretch *);  // task by task, with times from `zero_ps`
+void triggers_add(Engine *, const TriggerConfig *);                 // after its flows, and before the engine next runs
 
 // The calls that allocate, in the form that sim/out_of_memory.h describes.
 Job *try_job_add(Engine *, const JobConfig *);

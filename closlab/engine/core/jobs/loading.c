@@ -56,6 +56,16 @@ static void load_tasks(Engine *e, Job *job, Rank **by_node) {
     }
 }
 
+// Gives each task its part of one array. A stretch takes memory only once it is written.
+static void load_histories(Job *job) {
+    Task *end = job->tasks + job->config.task_count;
+    uint64_t share = history_share(&job->config), room = 0;
+    for (Task *task = job->tasks; task < end; task++) room += task->history.room = history_room(&task->config, share);
+    job->confirmed_ps = zeroed(job->config.connections, sizeof *job->confirmed_ps);
+    Stretch *next = job->stretches = zeroed(room, sizeof *job->stretches);
+    for (Task *task = job->tasks; task < end; next += task++->history.room) task->history.stretches = next;
+}
+
 static Progress *progress_awaited(const Job *job, const WaitConfig *wait) {
     return wait->by_ack ? &job->tasks[wait->on].over : &job->arrivals[wait->on];
 }
@@ -103,6 +113,7 @@ Job *job_add(Engine *e, const JobConfig *config) {
     load_connections(e, job, by_node);
     load_tasks(e, job, by_node);
     free(by_node);
+    load_histories(job);
     link_tasks(job);
     for (Rank *rank = job->ranks; rank < job->ranks + job->rank_count; rank++) {
         act_as(e, rank->host);
@@ -144,6 +155,19 @@ JobResult job_result(const Job *job) {
     return result;
 }
 
+uint64_t job_count_stretches(const Job *job, uint32_t *by_task) {
+    uint64_t sum = 0;
+    for (uint64_t number = 0; number < job->config.task_count; number++)
+        sum += by_task[number] = job->tasks[number].history.count;
+    return sum;
+}
+
+void job_copy_stretches(const Job *job, uint64_t zero_ps, Stretch *to) {
+    for (const Task *task = job->tasks; task < job->tasks + job->config.task_count; task++)
+        for (const Stretch *s = task->history.stretches; s < task->history.stretches + task->history.count; s++)
+            *to++ = (Stretch){s->began_ps - zero_ps, s->ended_ps - zero_ps, s->busy_ps, s->runs};
+}
+
 // What is left of the messages on a queue pair that were never acknowledged, or never arrived.
 static void free_open_messages(Sender *tx, Receiver *rx) {
     for (Messages *m = &tx->messages; m->confirmed < m->posted; m->confirmed++) {
@@ -169,6 +193,8 @@ static void jobs_free(Engine *e) {
         free(job->waits);
         free(job->watchers);
         free(job->connections);
+        free(job->confirmed_ps);
+        free(job->stretches);
         free(job);
     }
 }

@@ -32,6 +32,7 @@ typedef struct CriticalPath {
 typedef struct Posting {
     Task *task;
     uint32_t unconfirmed;
+    uint64_t posted_ps;
     CriticalPath path;
 } Posting;
 
@@ -57,7 +58,9 @@ struct Task {
     Wait *waits, *unmet, *waits_end;  // those before `unmet` hold for the next run
     Task *next_woken;
     CriticalPath path;  // up to the end of the run that its timer is set for
+    uint64_t begin_ps;  // of that run
     Timer timer;
+    History history;
 };
 
 // One host's part of a job.
@@ -90,7 +93,9 @@ struct Job {
     Progress *arrivals;  // for each task that sends, at its receiver
     Wait *waits;
     Task **watchers;
-    Sender **connections;  // the first queue pair of each
+    Sender **connections;    // the first queue pair of each
+    uint64_t *confirmed_ps;  // when each connection's last message was acknowledged
+    Stretch *stretches;      // of all the tasks' histories
 };
 
 static uint64_t equal_part(uint64_t whole, uint64_t count, uint64_t place) {
@@ -127,6 +132,21 @@ static void run_over(Engine *e, Task *task) {
     if (!--rank->runs_left) rank_end(e, rank, FLOW_FINISHED);
 }
 
+static void timed_run_over(Engine *e, Task *task) {
+    Stretch run = {task->begin_ps, e->status.now_ps, (int64_t)(e->status.now_ps - task->begin_ps), 1};
+    if (task->config.kind == TASK_COMPUTE) history_add(&task->history, task->config.times, run);
+    run_over(e, task);
+}
+
+static void record_message(const Engine *e, const Sender *tx, const Posting *posting) {
+    Task *task = posting->task;
+    uint64_t now_ps = e->status.now_ps, *before_ps = &task->rank->job->confirmed_ps[task->config.subject];
+    uint64_t from_ps = MAX(posting->posted_ps + tx->qp.config.round_trip_ps, *before_ps);
+    Stretch run = {MAX(posting->posted_ps, *before_ps), now_ps, (int64_t)(now_ps - from_ps), 1};
+    history_add(&task->history, task->config.times, run);
+    *before_ps = now_ps;
+}
+
 static void post_part(Engine *e, Sender *tx, Posting *posting, Delivery *delivery, uint64_t bytes) {
     QueuePair *qp = &tx->qp;
     if (!tx->has_started) {
@@ -154,7 +174,7 @@ static void post_run(Engine *e, Task *task, uint64_t bytes) {
     const Job *job = task->rank->job;
     Sender *first = job->connections[task->config.subject];
     Posting *posting = zeroed(1, sizeof *posting);
-    *posting = (Posting){.task = task, .path = task->path};
+    *posting = (Posting){.task = task, .posted_ps = e->status.now_ps, .path = task->path};
     Delivery *delivery = zeroed(1, sizeof *delivery);
     *delivery = (Delivery){.arrivals = &job->arrivals[task_number(task)], .path = task->path};
     bool is_last = !--first->unposted;
@@ -211,9 +231,10 @@ static void start_run(Engine *e, Task *task) {
     if (c->kind == TASK_DELAY) task->path.work_ps += amount;
     if (!task->started++) job->spans[task_number(task)].began_ps = begin_ps;
     task->unmet = task->waits;
+    task->begin_ps = begin_ps;
     if (c->kind == TASK_SEND) post_run(e, task, amount);
     else if (begin_ps + amount > e->status.now_ps) timer_set(e, &task->timer, begin_ps + amount);
-    else run_over(e, task);
+    else timed_run_over(e, task);
 }
 
 // A list instead of recursion: a chain of tasks that take no time can be as long as the graph.
@@ -236,7 +257,7 @@ static void task_due(Engine *e, Timer *timer) {
     Task *task = OWNER(Task, timer, timer);
     if (task->rank->outcome != FLOW_OPEN) return;
     task->rank->path = task->path;
-    run_over(e, task);
+    timed_run_over(e, task);
     task_wake(task);
     rank_advance(e, task->rank);
 }
@@ -264,6 +285,7 @@ static void job_on_confirmed(Engine *e, Sender *tx) {
         Posting *posting = message_at(m, m->confirmed++)->posting;
         if (--posting->unconfirmed) continue;
         rank->path = posting->path;
+        record_message(e, tx, posting);
         run_over(e, posting->task);
         free(posting);
     }

@@ -58,7 +58,7 @@ static unsigned weighted_turn(const Engine *e, Port *port, unsigned ready) {
 static INLINED void send_counted(Engine *e, Port *port, Queue *queue, Packet *packet, bool plain) {
     if (plain || port->link.up) {
         queue->counters.tx_bytes += packet->length;
-        queue->counters.tx_packets++;
+        if (UNLIKELY(is_sampled(queue->counters.tx_packets++))) sample_frame(e, port, packet);
     }
     link_send(e, port, packet, &queue->counters);
 }

@@ -20,6 +20,7 @@
 #include "uet/receiver.c"
 #include "uet/recovery.c"
 #include "uet/sender.c"
+#include "jobs/history.c"
 #include "jobs/tasks.c"
 #include "jobs/loading.c"
 #include "transport/aggregation.c"

@@ -34,6 +34,7 @@ void engine_free(Engine *e) {
         map_free(&node->flow_records);
         map_free(&node->held_queues);
     }
+    for (Port *port = e->ports; port < e->ports + e->config.ports; port++) free(port->sampled);
     hosts_free(e);
     if (e->team) team_free(e->team);
     calendar_free(&e->calendar);

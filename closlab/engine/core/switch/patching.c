@@ -30,6 +30,9 @@ static void move_link(Engine *e, Port *from, Port *to) {
         old->arrived = (Account){0};
     }
     from->capture = NULL;
+    free(to->sampled);
+    to->sampled = from->sampled;
+    from->sampled = NULL;
     port_join(e, port_index(e, to), from->peer);
 }
 

@@ -1,0 +1,63 @@
+// Which flows use a port. As with sFlow, the port looks at one frame in 64, and counts those of each queue pair.
+#include "engine.h"
+
+enum {
+    SAMPLING_BITS = 6,
+    SAMPLED_FLOWS = 1 << 19,  // of all ports together; a port that has met its share ignores further flows
+    FEWEST_SAMPLED_FLOWS = 16,
+};
+
+// A hash table with open addressing, which is at most half full.
+typedef struct SampledFlows {
+    uint32_t mask, count;
+    FlowSamples places[];  // a free one has no frames
+} SampledFlows;
+
+// Multiples of the golden ratio are evenly spread and have no period, so flows that take turns are all seen.
+static inline bool is_sampled(uint64_t frame_number) {
+    return !((uint32_t)frame_number * 0x9e3779b9u >> (32 - SAMPLING_BITS));
+}
+
+static FlowSamples *sampled_place(SampledFlows *table, uint32_t flow) {
+    uint32_t at = flow * 0x9e3779b9u >> 12;
+    while (table->places[at & table->mask].frames && table->places[at & table->mask].flow != flow) at++;
+    return &table->places[at & table->mask];
+}
+
+static void sampled_grow(Port *port) {
+    SampledFlows *old = port->sampled;
+    uint32_t mask = old ? old->mask * 2 + 1 : 7;
+    SampledFlows *table = zeroed(1, sizeof *table + (mask + 1) * sizeof *table->places);
+    table->mask = mask;
+    for (uint32_t at = 0; old && at <= old->mask; at++)
+        if (old->places[at].frames) *sampled_place(table, old->places[at].flow) = old->places[at];
+    table->count = old ? old->count : 0;
+    port->sampled = table;
+    free(old);
+}
+
+// The flow whose data a frame carries, or a number that no flow has.
+static uint32_t flow_of_data(const Packet *packet) {
+    const uint8_t *b = frame_roce(packet);
+    if (b) return opcode_is_data(b[AT_OPCODE]) ? (roce_qp(b) - flow_receiver_qp(0)) / 2 : UINT32_MAX;
+    return frame_is_uet(packet) && pds_is_request(packet->bytes) ? pds_flow(packet->bytes) : UINT32_MAX;
+}
+
+static COLD void sample_frame(const Engine *e, Port *port, const Packet *packet) {
+    uint32_t flow = flow_of_data(packet);
+    if (flow >= e->config.flows) return;
+    if (!port->sampled || 2 * port->sampled->count > port->sampled->mask) sampled_grow(port);
+    FlowSamples *place = sampled_place(port->sampled, flow);
+    if (!place->frames) {
+        if (port->sampled->count >= MAX(SAMPLED_FLOWS / e->config.ports, FEWEST_SAMPLED_FLOWS)) return;
+        port->sampled->count++;
+        place->flow = flow;
+    }
+    place->frames += place->frames < UINT32_MAX;
+}
+
+const FlowSamples *port_samples(const Engine *e, uint32_t port, uint32_t *places) {
+    const SampledFlows *table = e->ports[port].sampled;
+    *places = table ? table->mask + 1 : 0;
+    return table ? table->places : NULL;
+}

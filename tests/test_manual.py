@@ -89,7 +89,7 @@ def test_the_reference_has_every_figure_of_a_summary(run):
     jobs = [
         {"kind": "collective", "size": 64},
         {"kind": "training", "model": {"parameters": "1M", "sequence": 16}},
-        {"kind": "inference", "requests": 1},
+        {"kind": "inference", "requests": 1, "decode_servers": 1},
     ]
     groups = run({"topology": {"leaves": 1, "server": {"gpus": 2}}, "workload": jobs}).groups
     figures = {name for group in (result.groups["above-kmax"], *groups.values()) for name in group}

@@ -132,14 +132,20 @@ def _training_slice(
     topology: Topology, workload: Training, hosts: list[Host], leaves: tuple[int, ...], planes: int
 ) -> Slice:
     """A torus of replicas by pipeline stages, weighted by their traffic, if the leaves divide in that way."""
-    from closlab.workloads.training.layout import VALUE_BYTES, choose_layout  # most runs have no job
+    from closlab.workloads.training.choice import choose_layout  # most runs have no job
+    from closlab.workloads.training.layout import VALUE_BYTES
 
     layout = choose_layout(workload, hosts)
+    if layout.expert > 1:  # dispatch and combine go from all to all
+        return _general_slice(topology, workload, hosts, leaves, planes)
     if len(leaves) % layout.pipeline or layout.pipeline in (1, len(leaves)) or planes == 1:
         is_round = workload.algorithm in _ROUND or layout.pipeline >= len(leaves)
         return Slice(leaves=leaves, graph="ring" if is_round or len(leaves) // 2 > planes else "full")
-    gradients = VALUE_BYTES * layout.parameters(layout.stage_layers[0])
-    activations = layout.activation_bytes * layout.micro_batches / layout.tensor * len(hosts) / len(leaves)
+    gradients = VALUE_BYTES * sum(layout.parameters(layout.chunks(0)).values())
+    if workload.fsdp:  # two gathers and a scatter for each micro-batch, in place of one of each
+        gradients *= 1.5 * layout.micro_batches
+    messages = layout.micro_batches * workload.interleave
+    activations = layout.activation_bytes * messages / layout.tensor * len(hosts) / len(leaves)
     shape = len(leaves) // layout.pipeline, layout.pipeline
     weights = round(gradients * layout.tensor), round(activations)
     return Slice(leaves=leaves, graph="torus", shape=shape, weights=weights)

@@ -80,7 +80,7 @@ class Work:
             computing_ps.update(dict(job.graph.computing_ps()))
             own_ps = max((computing_ps[gpu] / speeds.get(gpu.name, 1) for gpu in job.graph.gpus), default=0)
             latest_task_ps = max(job.graph.tasks[4::5], default=0)
-            waiting_ps = max(waiting_ps, starts_ps[name] + max(own_ps, latest_task_ps))
+            waiting_ps = max(waiting_ps, starts_ps[name] + max(own_ps, latest_task_ps, job.least_ps))
             if len(job.graph) <= MOST_TASKS_FOLLOWED:
                 byte_ps = [self._bottlenecks(src, dst)[0].byte_ps for src, dst, _ in job.graph.connections]
                 with suppress(CycleError):  # such a job never finishes, which the run itself reports

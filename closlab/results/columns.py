@@ -172,6 +172,8 @@ GROUP = {
     **dict.fromkeys(
         ("requests", "answered"), "How many an `inference` workload has, and how many got their response"
     ),
+    "kv_transfer_us": "With `decode_servers`, the same four statistics as `fct_us` for each KV cache, from the end "
+    "of its prefill until it has arrived",
     **dict.fromkeys(
         ("op", "algorithm", "ranks"),
         "What a collective ran with. With `groups`, `ranks` counts one group. A `chakra` trace has `ranks` too",
@@ -182,7 +184,8 @@ GROUP = {
     "nccl-tests",
     **dict.fromkeys(
         ("gpus", "parallelism", "micro_batches"),
-        "What a `training` job ran with; `parallelism` has `tensor`, `pipeline` and `data`",
+        "What a `training` job ran with; `parallelism` has `tensor`, `pipeline` and `data`, and `context` and "
+        "`expert` if they are above 1",
     ),
     "scale": "What the job's bytes and computing times were divided by. The figures below are at full size; "
     "those above, and the CSV files, are as simulated",
@@ -196,10 +199,10 @@ GROUP = {
     "pipeline_bubble": "The share of the time from the first stage's first forward pass to its last backward pass "
     "in which the last stage has not begun or has ended",
     "gpu_utilisation": "`compute_us` divided by the step time. Multiplied by the GPU's `efficiency`, it is the "
-    "model FLOP utilisation",
+    "model FLOP utilisation of a job at 16 bits that doesn't recompute",
     "tokens_per_s": "The tokens that all replicas together train on in a second",
-    "memory_gb": "The memory of a GPU in the first stage, which is the fullest: `weights`, `gradients`, `optimiser`, "
-    "`activations` and their `total`, in 10⁹ bytes",
+    "memory_gb": "The memory of the fullest GPU: `weights`, `gradients`, `optimiser`, `activations`, the layers "
+    "that FSDP has `gathered`, and their `total`, in 10⁹ bytes",
     "clock": "`wall` for iperf3, whose figures are not dilated",
 }
 

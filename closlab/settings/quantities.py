@@ -28,9 +28,11 @@ def parse_rate(text: object) -> int:
 
 
 def parse_time(text: object) -> int:
-    """Picoseconds: `1us`, `1 µs`, `0.001ms`."""
+    """Picoseconds: `1us`, `1 µs`, `0.001ms`. Only 0 needs no unit."""
     number, unit = _split(text, "a time such as 10us")
     if not unit:
+        if not number:
+            return 0
         raise ValueError(f"the time {text} has no unit: write it like {text}us (or ns, ms, s)")
     name = re.sub("^[\u00b5\u03bc]", "u", unit.lower())
     name = re.sub("sec(ond)?s?$", "s", name)

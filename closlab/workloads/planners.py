@@ -57,7 +57,7 @@ PLANNERS = {
     "recurring-incast": Planner(plan_recurring_incast, resolve_recurring_incast),
     "file": _on_first_use("files.replay:plan_replay"),
     "collective": _on_first_use("collectives.benchmark:plan_collective"),
-    "training": _on_first_use("training.step:plan_training"),
+    "training": _on_first_use("training.job:plan_training"),
     "inference": _on_first_use("training.inference:plan_inference"),
     "chakra": _on_first_use("training.chakra_replay:plan_chakra"),
     "graph": _on_first_use("own:plan_own"),

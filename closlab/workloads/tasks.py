@@ -235,6 +235,11 @@ class Job:
         """The factor by which its bytes and computing times were divided."""
         return 1
 
+    @property
+    def least_ps(self) -> float:
+        """A time that it takes even if its messages take none, as far as that is known without following its tasks."""
+        return 0
+
     def figures(self, timing: Timing) -> dict[str, Any]:
         """The figures that it adds to its group's summary."""
         return {}

@@ -5,6 +5,7 @@ import pytest
 from closlab.errors import InputError
 from closlab.prepare.setup import prepare
 from closlab.scenario.loader import load_scenario
+from closlab.scenario.workloads.collective import LAUNCH_PS
 from tests.scenarios import leaf_spine, scenario, star
 
 # Two replicas that each send the other 2 bytes a parameter: 16 GB in all.
@@ -99,6 +100,8 @@ def test_a_job_tells_what_only_its_automatic_keys_came_to():
         "tensor_parallel": 1,
         "data_parallel": 3,
         "micro_batches": 8,
+        "recompute": 0,
+        "launch_ps": LAUNCH_PS,
         "tensor_traffic": "packets",
         "model.hidden": 512,
         "model.heads": 8,

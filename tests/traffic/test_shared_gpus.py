@@ -4,7 +4,7 @@ import pytest
 
 from tests.scenarios import scenario, star, wire_us
 from tests.traffic.samples import COMPUTE, node, trace
-from tests.traffic.test_training import BATCH_US, FAST, PARAMETERS, training
+from tests.traffic.test_training import BATCH_US, FAST, LAYERS, PARAMETERS, training
 
 
 def test_two_jobs_on_the_same_gpus_each_get_half(run):
@@ -40,7 +40,7 @@ def test_calculated_all_reduces_still_count_as_communication(run):
     job = training(4, tensor_traffic="calculated", batches=4)
     alone = run(scenario(star(4), job)).groups["job"]
     shared = run(scenario(star(4), job, training(name="other", batches=2))).groups["job"]
-    assert shared["gpu_wait_us"] == pytest.approx(2 * BATCH_US, rel=0.1)
+    assert 0 < shared["gpu_wait_us"] < 2 * BATCH_US  # the other job also computes during the all-reduces
     assert shared["exposed_communication_us"] == pytest.approx(alone["exposed_communication_us"])
 
 
@@ -49,9 +49,9 @@ def test_a_trace_a_request_and_a_training_job_queue_in_the_order_of_arrival(run,
     replay = {"kind": "chakra", "path": str(tmp_path / "step"), "start": "1us"}
     request = {"kind": "inference", "requests": 1, "requests_per_s": 1e12, "servers": "h0", "start": "2us"}
     groups = run(scenario(star(2, **FAST), training(), replay, request)).groups
-    forward_us = BATCH_US / 3
-    assert groups["chakra"]["step_time_us"] == pytest.approx(forward_us - 1 + 1000)
-    assert groups["chakra"]["gpu_wait_us"] == pytest.approx(forward_us - 1)
-    assert groups["inference"]["latency_us"]["max"] == pytest.approx(forward_us - 2 + 1000 + 10, abs=0.1)
+    layer_us = BATCH_US / 3 / LAYERS
+    assert groups["chakra"]["step_time_us"] == pytest.approx(layer_us - 1 + 1000)
+    assert groups["chakra"]["gpu_wait_us"] == pytest.approx(layer_us - 1)
+    assert groups["inference"]["latency_us"]["max"] == pytest.approx(layer_us - 2 + 1000 + 10, abs=0.1)
     assert groups["job"]["gpu_wait_us"] == pytest.approx(1000 + 10)
     assert groups["chakra"]["exposed_communication_us"] == groups["job"]["exposed_communication_us"] == 0

@@ -5,10 +5,11 @@ import pytest
 from closlab.errors import InputError
 from tests.scenarios import leaf_spine, lone_flow_us, scenario, star, wire_us
 
-GPU = {"tflops": 100, "efficiency": 0.5}
+GPU = {"tflops": 100, "efficiency": 0.5, "launch": "0us"}
 PARAMETERS, TOKENS, HIDDEN, LAYERS = 8_000_000, 512, 64, 8
 MODEL = {"parameters": PARAMETERS, "layers": LAYERS, "hidden": HIDDEN, "sequence": TOKENS}
-BATCH_US = 6 * PARAMETERS * TOKENS / 50e12 * 1e6  # on one GPU
+ATTENTION_FLOP = 2 * 2 * HIDDEN * (TOKENS / 2) * LAYERS  # two products with each earlier token
+BATCH_US = 3 * (2 * PARAMETERS + ATTENTION_FLOP) * TOKENS / 50e12 * 1e6  # on one GPU
 FAST = {"rate": "10000Gbps", "delay": "1ns"}
 
 
@@ -31,7 +32,7 @@ def job(run, topology, workload, **more):
     return result.groups["job"]
 
 
-def test_one_gpu_computes_six_flop_a_parameter_and_token(run):
+def test_one_gpu_computes_six_flop_a_parameter_and_token_and_its_attention(run):
     group = job(run, star(1), training(batches=3, steps=2))
     assert group["step_time_us"] == group["compute_us"] == pytest.approx(3 * BATCH_US)
     assert (group["gpu_utilisation"], group["exposed_communication_us"]) == pytest.approx((1, 0), abs=1e-3)

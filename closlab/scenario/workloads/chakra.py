@@ -5,11 +5,11 @@ import re
 from pathlib import Path
 from typing import Annotated, Any, Literal
 
-from pydantic import BeforeValidator, Field, ValidationInfo
+from pydantic import BeforeValidator, ValidationInfo
 
 from closlab.scenario.workloads.collective import Algorithm
 from closlab.scenario.workloads.plain import Hosts
-from closlab.scenario.workloads.training import H100, AnyGpu, Scalable
+from closlab.scenario.workloads.training import GpuJob
 from closlab.settings.base import Auto, Word
 from closlab.settings.files import File, Typed
 
@@ -61,14 +61,13 @@ def _first_file(given: Any, info: ValidationInfo) -> Any:
     raise ValueError(f"no trace at {tried[0]}: expected files named like PREFIX.0.et, or PREFIX.0.et.gz")
 
 
-class Chakra(Scalable):
+class Chakra(GpuJob):
     kind: Literal["chakra"] = "chakra"
     path: Annotated[
         File, BeforeValidator(_first_file)
     ]  # the PREFIX of PREFIX.RANK.et, one such file, or their folder
     hosts: Auto[Hosts] = None  # one for each rank, in order; the first ones
     algorithm: Word[Algorithm] = "ring"  # a collective that it doesn't suit takes its own default
-    gpu: AnyGpu = Field(default_factory=H100)  # for compute nodes with `num_ops` and no duration
 
     def data_files(self) -> list[Path]:
         """The trace's files, in the order of their ranks."""

@@ -1,72 +1,27 @@
-"""How a model is spread over GPUs, and the memory that each then needs."""
+"""How a model is spread over GPUs: which layers and parameters each has, and which groups it belongs to."""
 
-from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
-from itertools import product
-from math import isqrt
-from typing import NamedTuple
+from math import ceil
+from typing import Literal
 
-from closlab.scenario.workloads.training import SHAPES, AnyModel, Model, Training
-from closlab.settings.base import SettingError
+from closlab.scenario.workloads.training import Training
 from closlab.topologies import Host
-from closlab.topologies.graph import MOST_HOSTS
-from closlab.workloads.traffic import equal_parts
+from closlab.workloads.training.shape import Shape
 
 VALUE_BYTES = 2  # of a weight, a gradient or an activation
-OPTIMISER_BYTES = 12  # for each parameter: its 32-bit copy and Adam's two moments
-# For each token, layer and hidden unit, with sequence parallelism and no stored attention scores
-# (Korthikanti et al., arXiv 2205.05198).
-ACTIVATION_BYTES = 34
-WIDEST_TENSOR = 8  # unless the scenario asks for more
-HEAD_SIZE = 128  # hidden units for each attention head, as in GPT-3 and Llama 3.1
+EXPERT_SKEW = 1.25  # the capacity factor of Switch Transformers (Fedus et al., arXiv 2101.03961)
 
-
-class Shape(NamedTuple):
-    parameters: int
-    layers: int
-    hidden: int
-    heads: int
-    kv_heads: int  # a divisor of `heads`
-
-    def tensor_widths(self) -> list[int]:
-        """The automatic choices of tensor parallelism, which give every GPU the same number of whole heads."""
-        return [width for width in range(1, WIDEST_TENSOR + 1) if self.kv_heads % width == 0]
-
-
-def shape_of(model: AnyModel) -> Shape:
-    """A model's dimensions. Those that a custom model leaves out follow GPT-3's proportions."""
-    if not isinstance(model, Model):
-        return Shape(*SHAPES[model.kind])
-    squares = model.parameters / 12
-    layers = model.layers or max(
-        round(squares / model.hidden**2 if model.hidden else (squares / 128**2) ** (1 / 3)), 1
-    )
-    if layers > 2000:
-        raise SettingError(f"that would be {layers:,} layers: give `layers`", "model")
-    hidden = model.hidden or max(round((squares / layers) ** 0.5), 1)
-    heads = model.heads or _usual_heads(hidden, is_exact=model.hidden is not None)
-    return Shape(model.parameters, layers, hidden, heads, model.kv_heads or heads)
-
-
-def _usual_heads(hidden: int, is_exact: bool) -> int:
-    """The number of attention heads that makes each nearest to `HEAD_SIZE`.
-
-    It divides a hidden size that was written. One that was only estimated could be any number, even a prime, and
-    stands for a model whose designer would have chosen heads that split over a server's GPUs.
-    """
-    if not is_exact:
-        return WIDEST_TENSOR * max(round(hidden / HEAD_SIZE / WIDEST_TENSOR), 1)
-    small = [divisor for divisor in range(1, isqrt(hidden) + 1) if hidden % divisor == 0]
-    divisors = [*small, *(hidden // divisor for divisor in small)]
-    return min(divisors, key=lambda heads: abs(heads - hidden / HEAD_SIZE))
+# `data` has the GPUs of a stage that hold the same common parameters, and `expert data` those with the same experts.
+Group = Literal["tensor", "context", "expert", "data", "expert data"]
 
 
 @dataclass(frozen=True)
 class Layout:
     """A job's degrees of parallelism.
 
-    Ranks count through a tensor-parallel group first, then the replicas, then the stages.
+    Ranks count through a tensor-parallel group first, then the parts of a sequence, then the replicas, then the
+    stages. Each `expert` replicas in turn divide the experts among them.
     """
 
     settings: Training
@@ -74,129 +29,122 @@ class Layout:
     tensor: int
     pipeline: int
     data: int
+    expert: int = 1
+    recompute: float = 0  # the share of each stage's layers
+
+    @property
+    def context(self) -> int:
+        return self.settings.context_parallel
+
+    @property
+    def stage_gpus(self) -> int:
+        return self.tensor * self.context * self.data
 
     @property
     def gpus(self) -> int:
-        return self.tensor * self.pipeline * self.data
+        return self.stage_gpus * self.pipeline
 
     @property
     def micro_batches(self) -> int:
         return self.settings.micro_batches or 4 * self.pipeline
 
     @property
-    def tokens(self) -> int:
-        """The number of tokens in a micro-batch."""
-        return self.settings.micro_batch_size * self.settings.model.sequence
+    def tokens(self) -> float:
+        """The number of a micro-batch's tokens that one tensor-parallel group works on."""
+        return self.settings.micro_batch_size * self.settings.model.sequence / self.context
 
     @property
-    def activation_bytes(self) -> int:
-        """The bytes that one layer gives the next for a micro-batch."""
+    def activation_bytes(self) -> float:
+        """The bytes that one layer gives the next for those tokens."""
         return VALUE_BYTES * self.tokens * self.shape.hidden
 
     @property
-    def stage_layers(self) -> list[int]:
-        return equal_parts(self.shape.layers, self.pipeline)
+    def operand_bytes(self) -> int:
+        """The size of a value that is sent to be multiplied: a dispatched token's, or a weight that FSDP gathers."""
+        return 1 if self.settings.precision == "fp8" else VALUE_BYTES
 
-    def parameters(self, layers: int) -> float:
-        """The number of parameters on each GPU of a stage that has so many layers."""
-        return self.shape.parameters * layers / self.shape.layers / self.tensor
+    @property
+    def expert_skew(self) -> float:
+        """The busiest expert's tokens over the mean."""
+        shape = self.shape
+        most = shape.experts / shape.active_experts if shape.experts else 1
+        return self.settings.expert_skew or min(EXPERT_SKEW, most)
 
-    def forward_ps(self, layers: int) -> float:
-        """The time of a forward pass, at 2 FLOP for each parameter and token. A backward pass takes twice as long."""
-        return self.settings.gpu.time_ps(2 * self.parameters(layers) * self.tokens)
+    def chunks(self, stage: int) -> list[range]:
+        """A stage's ranges of layers. The stages take them in turn, and the first ones get any layers left over."""
+        count = self.pipeline * self.settings.interleave
+        each, extra = divmod(self.shape.layers, count)
+        return [
+            range(chunk * each + min(chunk, extra), (chunk + 1) * each + min(chunk + 1, extra))
+            for chunk in range(stage, count, self.pipeline)
+        ]
 
-    def memory_bytes(self) -> dict[str, float]:
-        """The memory used on a GPU of the first stage, which has the most layers and holds the most micro-batches."""
-        layers = -(-self.shape.layers // self.pipeline)
-        held = min(self.pipeline, self.micro_batches)
-        parts = {
-            "weights": VALUE_BYTES * self.parameters(layers),
-            "gradients": VALUE_BYTES * self.parameters(layers),
-            "optimiser": OPTIMISER_BYTES
-            * self.parameters(layers)
-            / (self.data if self.settings.sharded_optimiser else 1),
-            "activations": ACTIVATION_BYTES * self.tokens * self.shape.hidden * layers * held / self.tensor,
-        }
-        return {**parts, "total": sum(parts.values())}
+    def recomputed(self, stage: int) -> list[range]:
+        """The layers of a stage that compute their activations again in the backward pass. They are its first."""
+        chunks = self.chunks(stage)
+        left = ceil(round(self.recompute * sum(map(len, chunks)), 6))
+        ranges = []
+        for chunk in chunks:
+            ranges.append(chunk[:left])
+            left -= len(ranges[-1])
+        return ranges
 
-    def fits(self) -> bool:
-        return self.memory_bytes()["total"] <= self.settings.gpu.memory_bytes
+    def layer_parameters(self, sparse: bool) -> dict[Group, float]:
+        """A GPU's share of one layer's parameters before any sharding, by the group that has copies of them."""
+        shape = self.shape
+        held: dict[Group, float] = {"data": shape.common_parameters(sparse)}
+        if sparse:
+            held["expert data"] = shape.experts // self.expert * shape.expert_parameters
+        return {group: count / self.tensor for group, count in held.items()}
+
+    def parameters(self, ranges: Sequence[range]) -> dict[Group, float]:
+        """The same for all these layers together."""
+        sparse = sum(map(self.shape.sparse_among, ranges))
+        held: dict[Group, float] = {}
+        for is_sparse, layers in (False, sum(map(len, ranges)) - sparse), (True, sparse):
+            for group, count in self.layer_parameters(is_sparse).items() if layers else ():
+                held[group] = held.get(group, 0) + layers * count
+        return held
+
+    def size(self, group: Group) -> int:
+        """The number of GPUs in each group of this kind."""
+        copies = self.context * self.data
+        sizes = {"tensor": self.tensor, "context": self.context, "expert": self.expert, "data": copies}
+        return sizes.get(group) or copies // self.expert
+
+    def expert_rank(self, place: int) -> int:
+        """Which part of the experts the GPU at this place of a stage has."""
+        return place // (self.tensor * self.context) % self.expert
+
+    def groups(self, group: Group) -> list[list[int]]:
+        """The groups of one kind, each as its GPUs' places within a stage."""
+        found: dict[tuple[int, ...], list[int]] = {}
+        for place in range(self.stage_gpus):
+            rest, tensor = divmod(place, self.tensor)
+            replica, context = divmod(rest, self.context)
+            in_common = {
+                "tensor": (replica, context),
+                "context": (replica, tensor),
+                "expert": (replica // self.expert, context, tensor),
+                "data": (tensor,),
+                "expert data": (replica % self.expert, tensor),
+            }
+            found.setdefault(in_common[group], []).append(place)
+        return list(found.values())
+
+    def degrees(self) -> dict[str, int]:
+        """The degree of each kind of parallelism. Context and expert parallelism are there only if they are used."""
+        usual = {"tensor": self.tensor, "pipeline": self.pipeline, "data": self.data}
+        further = {"context": self.context, "expert": self.expert}
+        return usual | {kind: degree for kind, degree in further.items() if degree > 1}
 
     def __str__(self) -> str:
-        return f"tensor {self.tensor} × pipeline {self.pipeline} × data {self.data}"
+        factors = " × ".join(
+            f"{kind} {degree}" for kind, degree in self.degrees().items() if kind != "expert"
+        )
+        return factors + (f" with the experts over {self.expert} replicas" if self.expert > 1 else "")
 
 
 def groups_stay_in_servers(hosts: Sequence[Host], tensor: int) -> bool:
     """Whether every tensor-parallel group of this size lies in one server."""
     return all(host.home == hosts[place - place % tensor].home for place, host in enumerate(hosts))
-
-
-def choose_layout(settings: Training, hosts: Sequence[Host]) -> Layout:
-    """Chooses, among the layouts that fit, the one with the most GPUs and then the smallest replica."""
-    shape, tensor, pipeline = shape_of(settings.model), settings.tensor_parallel, settings.pipeline_parallel
-    least = Layout(settings, shape, tensor or 1, pipeline or 1, settings.data_parallel or 1)
-    if least.pipeline > shape.layers:
-        raise SettingError(f"the model has only {shape.layers} layers", "pipeline_parallel")
-    if least.gpus > len(hosts):
-        ways = {"data": least.data, "tensor": least.tensor, "pipeline": least.pipeline}
-        widest_key = f"{max(ways, key=ways.__getitem__)}_parallel"
-        raise SettingError(f"{least} needs {least.gpus:,} GPUs, and it has {len(hosts):,}", widest_key)
-    has_servers = hosts[0].server is not None
-    if tensor and has_servers and not groups_stay_in_servers(hosts[: least.gpus], tensor):
-        raise SettingError(f"each {tensor} hosts in turn must be in one server", "tensor_parallel")
-    widest = max(Counter(host.home for host in hosts).values())
-    widths = [
-        width for width in shape.tensor_widths() if width <= widest and groups_stay_in_servers(hosts, width)
-    ]
-    fitting = [
-        layout
-        for layout in _layouts(settings, shape, [tensor] if tensor else widths, len(hosts))
-        if layout.gpus <= len(hosts) and layout.fits()
-    ]
-    if not fitting:
-        raise SettingError(_shortfall(least, widths, len(hosts)), "model")
-    fills = settings.hosts is not None or settings.data_parallel is None
-    # Tensor parallelism is cheap on a server's inner network, and costly over NICs.
-    best = min(
-        fitting,
-        key=lambda it: (-it.gpus * fills, it.tensor * it.pipeline, it.pipeline if has_servers else it.tensor),
-    )
-    if has_servers and not groups_stay_in_servers(hosts[: best.gpus], best.tensor):
-        raise SettingError(f"each {tensor} hosts in turn must be in one server", "tensor_parallel")
-    return best
-
-
-def _layouts(settings: Training, shape: Shape, widths: Sequence[int], gpus: int) -> Iterator[Layout]:
-    depths = [settings.pipeline_parallel] if settings.pipeline_parallel else range(1, shape.layers + 1)
-    for tensor, pipeline in product(widths, depths):
-        data = settings.data_parallel or max(gpus // (tensor * pipeline), 1)
-        yield Layout(settings, shape, tensor, pipeline, data)
-
-
-def _shortfall(least: Layout, widths: Sequence[int], gpus: int) -> str:
-    """The message for a model that doesn't fit: what the leanest layout needs, and the fewest GPUs that would do."""
-    settings, shape = least.settings, least.shape
-    allowed = [settings.tensor_parallel] if settings.tensor_parallel else widths
-    possible = (layout for layout in _layouts(settings, shape, allowed, gpus) if layout.gpus <= gpus)
-    leanest = min(possible, key=lambda layout: layout.memory_bytes()["total"])
-    problem = (
-        f"the model doesn't fit: as {leanest}, a GPU would need {leanest.memory_bytes()['total'] / 1e9:,.1f} GB "
-        f"and has {settings.gpu.memory_bytes / 1e9:,.4g} GB"
-    )
-    widest = max(shape.tensor_widths())
-    for choices in ({*widths, least.tensor}, {widest}):
-        sizes = product(sorted(choices), range(1, shape.layers + 1))
-        if found := [layout for size in sizes if (layout := _fewest_replicas(least, *size))]:
-            best = min(found, key=lambda layout: (layout.gpus, layout.pipeline))
-            return f"{problem}. It needs {best.gpus:,} GPUs, as {best}"
-    return f"{problem}. No number of GPUs is enough with tensor parallelism up to {max(least.tensor, widest)}"
-
-
-def _fewest_replicas(least: Layout, tensor: int, pipeline: int) -> Layout | None:
-    """The layout with the fewest replicas that fits, if any. More of them save memory only with a sharded optimiser."""
-    settings = least.settings
-    memory = Layout(settings, least.shape, tensor, pipeline, 1).memory_bytes()
-    room = settings.gpu.memory_bytes - memory["total"] + memory["optimiser"]
-    shares = int(-(-memory["optimiser"] // room)) if settings.sharded_optimiser and room > 0 else 1
-    layout = Layout(settings, least.shape, tensor, pipeline, max(shares, least.data))
-    return layout if layout.fits() and layout.gpus <= MOST_HOSTS else None

@@ -8,17 +8,20 @@ the smallest messages and would suffer most, so a scaled job calculates their ti
 from collections.abc import Callable, Sequence
 from functools import lru_cache
 from math import ceil, log2
+from statistics import fmean
 from typing import Any, NamedTuple
 
 from closlab.scenario.workloads.chakra import Chakra
-from closlab.scenario.workloads.training import Scalable, Training
+from closlab.scenario.workloads.training import GpuJob, Training
 from closlab.settings.base import SettingError
 from closlab.topologies import Host, Link, Topology
 from closlab.workloads.idle.paths import CUT_BYTES
 from closlab.workloads.patterns import chosen_hosts
 from closlab.workloads.traffic import Draft
 from closlab.workloads.training.chakra.trace import read_trace
-from closlab.workloads.training.layout import VALUE_BYTES, Layout, choose_layout, groups_stay_in_servers
+from closlab.workloads.training.choice import choose_layout
+from closlab.workloads.training.layout import Group, groups_stay_in_servers
+from closlab.workloads.training.program import Program
 from closlab.workloads.wire import ACK_ON_WIRE, GAP, HEADERS
 
 
@@ -44,28 +47,29 @@ def mismatch_warnings(job: str, factor: int, largest: int) -> list[str]:
     return [warning] if factor < largest else []
 
 
-def scale_factor(settings: Scalable, sent_bytes: int, least: int = 1) -> int:
+def scale_factor(settings: GpuJob, sent_bytes: int, least: int = 1) -> int:
     """A job's scale: the written one, or else the first from `least` that keeps to its `budget`, or else 1."""
     if settings.scale or not settings.budget_bytes:
         return settings.scale or 1
     return max(-(-sent_bytes // settings.budget_bytes), least)
 
 
-def choose_scaling(layout: Layout, hosts: Sequence[Host], least: int = 1) -> Scaling:
+def choose_scaling(programs: Sequence[Program], hosts: Sequence[Host], least: int = 1) -> Scaling:
     """A training job's scale, and whether it calculates its tensor-parallel all-reduces."""
-    settings, shape = layout.settings, layout.shape
-    passed = 2 * layout.activation_bytes * layout.micro_batches * layout.data
-    tensor_bytes = settings.steps * passed * 4 * shape.layers * (layout.tensor - 1)
-    gradient_bytes = 2 * (layout.data - 1) * VALUE_BYTES * shape.parameters
-    other_bytes = settings.steps * (passed * (layout.pipeline - 1) + gradient_bytes)
+    layout, settings = programs[0].layout, programs[0].layout.settings
+
+    def factor(without: Group | None) -> int:
+        sent_bytes = settings.steps * round(sum(program.sent_bytes(without) for program in programs))
+        return scale_factor(settings, sent_bytes, least)
+
     can = groups_stay_in_servers(hosts, layout.tensor)
     if settings.tensor_traffic == "calculated" and not can:
-        raise SettingError("only that of groups on one leaf can be calculated", "tensor_traffic")
-    large = scale_factor(settings, tensor_bytes + other_bytes, least) > 1
-    wanted = settings.tensor_traffic == "calculated" if settings.tensor_traffic else large and can
+        raise SettingError(
+            "only that of groups in one server or on one leaf can be calculated", "tensor_traffic"
+        )
+    wanted = settings.tensor_traffic == "calculated" if settings.tensor_traffic else factor(None) > 1 and can
     calculated = wanted and layout.tensor > 1
-    sent_bytes = other_bytes + (0 if calculated else tensor_bytes)
-    return Scaling(scale_factor(settings, sent_bytes, least), calculated)
+    return Scaling(factor("tensor" if calculated else None), calculated)
 
 
 def largest_scale(draft: Draft) -> int:
@@ -75,7 +79,7 @@ def largest_scale(draft: Draft) -> int:
     """
     scales = [1]
     for job in draft.blueprint.scenario.workload:
-        if isinstance(job, Scalable) and (job.scale or job.budget_bytes):
+        if isinstance(job, GpuJob) and (job.scale or job.budget_bytes):
             scales.append(job.scale or _SCALE_FOR_BUDGET[job.kind](draft.blueprint.topology, job))
     return max(scales)
 
@@ -100,10 +104,11 @@ _SCALE_FOR_BUDGET: dict[str, Callable[[Topology, Any], int]] = {
 @lru_cache(1024)
 def _needed(settings: Training, offered: tuple[Host, ...]) -> int:
     layout = choose_layout(settings, offered)
-    return choose_scaling(layout, offered[: layout.gpus]).factor
+    programs = [Program(layout, stage) for stage in range(layout.pipeline)]
+    return choose_scaling(programs, offered[: layout.gpus]).factor
 
 
-def tensor_all_reduce_ps(draft: Draft, group: Sequence[Host], size_bytes: int) -> float:
+def tensor_all_reduce_ps(draft: Draft, group: Sequence[Host], size_bytes: float) -> float:
     """The time of a ring all-reduce through one idle switch, at its slowest link's rate, until the last ACK."""
     topology, part = draft.blueprint.topology, size_bytes / len(group)
     ports = [topology.ports_toward(host, group[place - 1])[0] for place, host in enumerate(group)]
@@ -129,9 +134,10 @@ def has_tensor_faults(draft: Draft, hosts: Sequence[Host]) -> bool:
     return any(topology.links[index].loss for index in used) or not used.isdisjoint(changed)
 
 
-def added_latency_ps(draft: Draft, layout: Layout, hosts: Sequence[Host], scaling: Scaling) -> float:
+def added_latency_ps(draft: Draft, first_stage: Program, hosts: Sequence[Host], scaling: Scaling) -> float:
     """An estimate of what scaling adds to a step, at full size: the latencies that follow each other in it."""
-    stages, replicas, stage_gpus = layout.pipeline, layout.data, layout.tensor * layout.data
+    layout, settings = first_stage.layout, first_stage.layout.settings
+    stages, stage_gpus = layout.pipeline, layout.stage_gpus
     turns = layout.micro_batches + stages - 1
     total_ps = 0.0
     if stages > 1:  # the first stage waits for a round trip once in every `stages` micro-batches
@@ -139,19 +145,29 @@ def added_latency_ps(draft: Draft, layout: Layout, hosts: Sequence[Host], scalin
             _latency_ps(draft, *hosts[at * stage_gpus :: stage_gpus][:2]) for at in range(stages - 1)
         )
         total_ps += 2 * trip_ps * turns / stages
-    if replicas > 1:
-        ring = hosts[: stage_gpus : layout.tensor]
-        algorithm = layout.settings.algorithm
-        if algorithm in ("ring", "hierarchical"):
-            hops_ps = [_latency_ps(draft, ring[at - 1], ring[at]) for at in range(replicas)]
-            total_ps += (2 * replicas - 1) * sum(hops_ps) / replicas
-        else:
-            steps = 2 * ceil(log2(replicas)) if algorithm in ("tree", "halving-doubling") else 2
-            total_ps += (steps + 1) * _latency_ps(draft, ring[0], ring[-1])
-    if layout.tensor > 1 and not scaling.calculated:
-        messages = turns * 4 * layout.stage_layers[0] * (2 * layout.tensor - 1)
-        total_ps += messages * _latency_ps(draft, hosts[0], hosts[layout.tensor - 1])
+    if layout.size("data") > 1 and not settings.fsdp:  # the buckets overlap, so only the last one counts
+        ranks = [hosts[place] for place in layout.groups("data")[0]]
+        total_ps += _collective_latency_ps(draft, ranks, settings.algorithm, 2)
+    for operation, runs in first_stage.runs.items():
+        group = operation.group
+        if not group or operation.phase == "gradients" or (group == "tensor" and scaling.calculated):
+            continue
+        ranks = [hosts[place] for place in layout.groups(group)[0]]
+        algorithm = {"tensor": "ring", "context": "ring", "expert": "direct"}.get(group, settings.algorithm)
+        each_ps = _collective_latency_ps(
+            draft, ranks, algorithm, 2 if operation.action == "all-reduce" else 1
+        )
+        total_ps += each_ps * runs * turns / layout.micro_batches
     return total_ps * (scaling.factor - 1)
+
+
+def _collective_latency_ps(draft: Draft, ranks: Sequence[Host], algorithm: str, rounds: int) -> float:
+    """The latencies in a row of one collective, with its last ACK. An all-reduce has two rounds, and the rest one."""
+    if algorithm in ("ring", "hierarchical"):
+        hop_ps = fmean(_latency_ps(draft, ranks[at - 1], ranks[at]) for at in range(len(ranks)))
+        return (rounds * (len(ranks) - 1) + 1) * hop_ps
+    steps = ceil(log2(len(ranks))) if algorithm in ("tree", "halving-doubling") else 1
+    return (rounds * steps + 1) * _latency_ps(draft, ranks[0], ranks[-1])
 
 
 def _latency_ps(draft: Draft, src: Host, dst: Host) -> float:

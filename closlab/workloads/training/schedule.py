@@ -1,66 +1,60 @@
-"""The 1F1B schedule: a stage warms up with forward passes, then alternates, and ends with backward passes.
+"""The order of a stage's passes: it warms up with forward ones, then alternates, and ends with backward ones.
 
-Micro-batches that a stage treats alike are one task with many runs, so a graph's size doesn't depend on their number.
+That is the 1F1B schedule. With several chunks of layers on a stage it is the interleaved one (Narayanan et al., arXiv
+2104.04473), in which as many micro-batches as there are stages pass one chunk before they go on to the next.
 """
 
-from collections.abc import Iterable, Sequence
-from itertools import pairwise
+from collections import deque
+from collections.abc import Iterator, Mapping, Sequence
 from typing import NamedTuple
 
-from closlab.workloads.tasks import Task, TaskGraph
+from closlab.workloads.training.layout import Layout
 
 
-class Passes(NamedTuple):
-    """Some forward or backward passes on one GPU, or the messages that take their results to the next GPU."""
-
-    batches: range
-    first: Task  # the task that waits for what comes before
-    last: Task  # the task that whatever comes after waits for
-    runs: int = 1  # of each of the two tasks, for one micro-batch
+class Pass(NamedTuple):
+    backward: bool
+    batch: int
+    chunk: int  # among the stage's own
 
 
-def warm_up(stage: int, stages: int, batches: int) -> int:
-    """By how many micro-batches a stage's forward passes lead its backward ones."""
-    return min(stages - 1 - stage, batches - 1)
+def warm_up(layout: Layout, stage: int) -> int:
+    """By how many passes a stage's forward ones lead its backward ones."""
+    stages, chunks = layout.pipeline, layout.settings.interleave
+    later = stages - 1 - stage
+    return min(later if chunks == 1 else 2 * later + (chunks - 1) * stages, layout.micro_batches * chunks - 1)
 
 
-def split(batches: int, *cuts: int) -> list[range]:
-    """Divides the micro-batches into ranges at these places."""
-    return [range(*ends) for ends in pairwise(sorted({0, batches, *cuts}))]
+def passes(layout: Layout, stage: int) -> Iterator[Pass]:
+    """A stage's passes in one step, in their order."""
+    stages, chunks, lead = layout.pipeline, layout.settings.interleave, warm_up(layout, stage)
+    count = layout.micro_batches * chunks
+    for turn in range(count + lead):
+        for backward, number in (False, turn), (True, turn - lead):
+            if 0 <= number < count:
+                rounds, place = divmod(number, stages)
+                group, chunk = divmod(rounds, chunks)
+                yield Pass(backward, group * stages + place, chunks - 1 - chunk if backward else chunk)
 
 
-def follow(graph: TaskGraph, later: Iterable[Passes], earlier: Sequence[Passes], shift: int = 0) -> None:
-    """Makes micro-batch i of `later` wait for the micro-batches of `earlier` up to i + shift."""
-    for mine in later:
-        start, stop = mine.batches.start + shift, mine.batches.stop + shift
-        for theirs in earlier:
-            if theirs.batches.stop <= start + 1:
-                graph.wait(mine.first, theirs.last, graph.times(theirs.last), graph.times(mine.first))
-            elif theirs.batches.start < stop:
-                lead = theirs.batches.start - start
-                graph.wait(mine.first, theirs.last, theirs.runs, mine.runs, lead * theirs.runs)
-
-
-def ideal_step_ps(forward_ps: Sequence[float], batches: int) -> float:
-    """The time of a step on stages with these forward times, if messages took no time."""
-    stages = len(forward_ps)
-    if len(set(forward_ps)) == 1:
-        return 3 * forward_ps[0] * (batches + stages - 1)
-    forwards: list[list[float]] = [[] for _ in forward_ps]  # when each pass ends
-    backwards: list[list[float]] = [[] for _ in forward_ps]
+def ideal_step_ps(passes_ps: Sequence[Mapping[Pass, float]]) -> float:
+    """The time of a step if messages took none, from the times of each stage's passes in their order."""
+    stages = len(passes_ps)
+    last_chunk = stages * (1 + max(each.chunk for each in passes_ps[0])) - 1  # of the whole model
+    queues = [deque(stage.items()) for stage in passes_ps]
+    ends_ps: dict[tuple[bool, int, int], float] = {}
     free_ps = [0.0] * stages
-    while len(backwards[0]) < batches:
-        for stage, time_ps in enumerate(forward_ps):
-            lead = len(forwards[stage]) - len(backwards[stage])
-            if len(forwards[stage]) < batches and lead <= warm_up(stage, stages, batches):
-                done, inputs = forwards[stage], forwards[stage - 1] if stage else None
-            else:
-                done, inputs = (
-                    backwards[stage],
-                    backwards[stage + 1] if stage + 1 < stages else forwards[stage],
-                )
-                time_ps *= 2
-            if inputs is None or len(inputs) > len(done):
-                free_ps[stage] = max(free_ps[stage], inputs[len(done)] if inputs else 0) + time_ps
-                done.append(free_ps[stage])
-    return free_ps[0]
+    awake = list(range(stages))
+    while awake:
+        stage = awake.pop()
+        while queues[stage]:
+            (backward, batch, chunk), time_ps = queues[stage][0]
+            chunk, onward = chunk * stages + stage, -1 if backward else 1
+            source = backward, batch, chunk - onward
+            if 0 <= chunk - onward <= last_chunk and source not in ends_ps:
+                break
+            free_ps[stage] = max(free_ps[stage], ends_ps.pop(source, 0)) + time_ps
+            ends_ps[backward, batch, chunk] = free_ps[stage]
+            queues[stage].popleft()
+            awake.append((stage + onward) % stages)
+    assert not any(queues), "the stages wait for each other"
+    return max(free_ps)

@@ -121,6 +121,37 @@ def test_a_rail_aligned_all_reduce_stays_off_the_spines_and_uses_every_nic(run):
     assert over_spines(plain) > 4 * 20e6 and plain.groups["job"]["busbw_gbps"] < 400
 
 
+@pytest.mark.parametrize(
+    ("op", "algorithm", "least"),
+    [("all-reduce", "tree", 0.85), ("broadcast", "tree", 0.85), ("broadcast", "ring", 0.75)],
+)
+def test_trees_and_broadcasts_near_the_rate_of_all_a_servers_nics(run, op, algorithm, least):
+    result = run(scenario(RAILS, collective("64MB", op, algorithm)))
+    assert least * 3200 < result.groups["job"]["busbw_gbps"] < 3200 and over_spines(result) == 0
+    assert result.summary["resolved"]["workload.job.chunk"] < 128 * 1024
+
+
+@pytest.mark.parametrize("inner", ["3600Gbps", "1280Gbps"])
+def test_an_all_to_all_hides_its_hop_inside_the_server_and_stays_off_the_spines(run, inner):
+    plan = scenario(RAILS | {"server": {"rate": inner}}, collective("8MB", "all-to-all"))
+    result, nic_us = run(plan), 24 * wire_us(250_000, 400)
+    assert nic_us < result.groups["job"]["time_us"] < nic_us + 7 and over_spines(result) == 0
+    assert over_spines(run(plan, overrides={"workload.job.pxn": False})) > 32 * 21 * 250_000
+
+
+def test_a_ring_hides_the_latency_of_its_steps(run):
+    """A step's 2.3 µs on the way are shorter than half of a part's 10 µs on the link."""
+    took_us = run(scenario(star(8), collective(2**20))).groups["job"]["time_us"]
+    assert 14 * wire_us(2**17, 100) < took_us < 1.02 * 14 * wire_us(2**17, 100) + 5
+
+
+@pytest.mark.parametrize(("op", "algorithm"), [("all-reduce", "tree"), ("all-to-all", "direct")])
+def test_each_iteration_pays_the_launch_once(run, op, algorithm):
+    plan = scenario(star(2), collective("100KB", op, algorithm, iterations=3))
+    bare, launched = run(plan), run(plan, overrides={"workload.job.launch": "20us"})
+    assert launched.groups["job"]["time_us"] == pytest.approx(bare.groups["job"]["time_us"] + 20)
+
+
 def test_within_a_scalable_unit_nothing_crosses_a_spine(run):
     result = run(scenario("scalable-unit", collective("1MB", algorithm="hierarchical")))
     assert result.complete and result.groups["job"]["ranks"] == 256 and over_spines(result) == 0

@@ -37,7 +37,7 @@ def test_each_job_gets_its_graph_and_is_within_five_percent_of_the_fat_tree(tmp_
 def test_rings_on_every_rail_fill_both_directions_of_the_circuits(run):
     job = collective(32, "16MB", groups="rail")
     ours, tree = (
-        run(scenario(topology, job, switch={"balance": "spray"}))
+        run(scenario(topology, job, switch={"balance": "spray"}, nic={"congestion_control": "none"}))
         for topology in (CIRCUITS, leaf_spine(8, 4, 4))
     )
     assert ours.summary["completion_us"] == pytest.approx(tree.summary["completion_us"], rel=0.05)

@@ -107,5 +107,5 @@ def test_a_job_tells_what_only_its_automatic_keys_came_to():
         "model.heads": 8,
         "model.kv_heads": 8,
     }
-    assert broadcast.resolved == {"algorithm": "ring", "root": "h2"}
+    assert broadcast.resolved == {"algorithm": "ring", "root": "h2", "chunk": 1}
     assert inference.resolved == {"hosts": 6, "clients": 4}

@@ -5,15 +5,14 @@ from typing import Annotated, Literal
 from pydantic import Field, model_validator
 
 from closlab.scenario.workloads.plain import Common, Hosts
-from closlab.settings.base import Auto, Count, Name, PositiveSize, SettingError, Word
+from closlab.settings.base import Auto, Count, Name, PositiveSize, SettingError, Time, Word
 
 Op = Literal["all-reduce", "all-gather", "reduce-scatter", "all-to-all", "broadcast"]
 Algorithm = Literal[
     "ring", "tree", "halving-doubling", "hierarchical", "parameter-server", "direct", "in-network"
 ]
 
-CHUNK_BYTES = 128 * 1024
-LAUNCH_PS = 35 * 10**6  # of a collective in a job, fitted to a published measurement of H800s
+LAUNCH_PS = 33 * 10**6  # of a collective in a job; benchmarks/hardware.py fits it to one measurement of H800s
 
 # The first is the default.
 ALGORITHMS: dict[Op, tuple[Algorithm, ...]] = {
@@ -41,11 +40,11 @@ class Collective(Common):
     hosts: Auto[Hosts] = None  # the ranks, in order; all
     groups: Auto[Word[Literal["rail", "server"]]] = None  # one collective on each of those, side by side
     root: Auto[Name] = None  # of a broadcast, or the parameter server: the first of the hosts
-    one_ring: bool = False  # in the order of the hosts, even over servers with several NICs
+    one_ring: bool = False  # one ring or pair of trees, in the order of the hosts, whatever their servers
+    pxn: bool = True  # with `direct`, a part leaves its server by the NIC on the receiver's rail
     iterations: Annotated[Count, Field(le=100_000)] = 1
-    chunk_bytes: PositiveSize = (
-        CHUNK_BYTES  # what a tree, a broadcast or a parameter server passes on at once
-    )
+    chunk_bytes: Auto[PositiveSize] = None  # what a tree, a broadcast or a parameter server passes on at once
+    launch_ps: Time = 0  # what each iteration takes before a rank sends anything
 
     @model_validator(mode="after")
     def _has_algorithm(self) -> "Collective":

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from closlab.scenario.document import Where
-from closlab.scenario.workloads.collective import ALGORITHMS, Collective
+from closlab.scenario.workloads.collective import ALGORITHMS, Algorithm, Collective, Op
 from closlab.settings.base import SettingError
 from closlab.settings.quantities import to_us
 from closlab.topologies import Host, Topology
@@ -42,7 +42,13 @@ def plan_collective(draft: Draft, workload: Collective) -> Job:
     resolved = left_at_auto(workload, algorithm=algorithm, hosts=sum(map(len, groups)))
     if not workload.groups and (workload.op == "broadcast" or algorithm == "parameter-server"):
         resolved |= left_at_auto(workload, root=groups[0][0].name)
+    if not workload.chunk_bytes and _passes_chunks(workload.op, algorithm):
+        resolved["chunk"] = max(size_bytes for size_bytes, _ in graph.messages())
     return CollectiveJob(graph, workload, len(groups[0]), resolved=resolved)
+
+
+def _passes_chunks(op: Op, algorithm: Algorithm) -> bool:
+    return algorithm in ("tree", "parameter-server") or (op, algorithm) == ("broadcast", "ring")
 
 
 def rank_groups(topology: Topology, workload: Collective, where: Where) -> list[list[Host]]:
@@ -76,8 +82,10 @@ def collective_graph(
                 workload.size_bytes,
                 workload.algorithm,
                 times=workload.iterations,
+                launch_ps=workload.launch_ps,
                 chunk_bytes=workload.chunk_bytes,
                 one_ring=workload.one_ring,
+                pxn=workload.pxn,
             )
         except TooLarge as error:
             raise TooLarge(f"{error}: lower `size`, `iterations` or `hosts`, or raise `chunk`") from None

@@ -15,6 +15,7 @@ from closlab.scenario.workloads.chakra import Chakra
 from closlab.scenario.workloads.training import GpuJob, Training
 from closlab.settings.base import SettingError
 from closlab.topologies import Host, Link, Topology
+from closlab.workloads.collectives.chunks import ring_slices
 from closlab.workloads.idle.paths import CUT_BYTES
 from closlab.workloads.patterns import chosen_hosts
 from closlab.workloads.traffic import Draft
@@ -118,12 +119,16 @@ def tensor_all_reduce_ps(draft: Draft, group: Sequence[Host], size_bytes: float)
     links, switch = list(map(topology.link_of, ports)), draft.blueprint.switches[ports[0].peer].settings
     rate_bps, delay_ps = min(link.rate_bps for link in links), max(link.delay_ps for link in links)
     crossing_ps = 2 * delay_ps + switch.latency_ps
-    wire_bytes = part + (HEADERS + GAP) * ceil(part / draft.nic.mtu_bytes)
-    stored_bytes = min(part, draft.nic.mtu_bytes) + HEADERS + GAP
+    slices, steps = ring_slices(int(part)), 2 * (len(group) - 1)
+    wire_bytes = part / slices + (HEADERS + GAP) * ceil(part / slices / draft.nic.mtu_bytes)
+    stored_bytes = min(part / slices, draft.nic.mtu_bytes) + HEADERS + GAP
     if switch.forwarding == "cut-through":
         stored_bytes = min(stored_bytes, CUT_BYTES)
-    step_ps = (wire_bytes + stored_bytes) * 8e12 / rate_bps + crossing_ps
-    return 2 * (len(group) - 1) * step_ps + 2 * ACK_ON_WIRE * 8e12 / rate_bps + crossing_ps
+    slice_ps, latency_ps = wire_bytes * 8e12 / rate_bps, stored_bytes * 8e12 / rate_bps + crossing_ps
+    # Either the links are always busy, or each step waits for its first slice.
+    busy_ps = steps * slices * slice_ps + latency_ps
+    waiting_ps = steps * (slice_ps + latency_ps) + (slices - 1) * slice_ps
+    return max(busy_ps, waiting_ps) + 2 * ACK_ON_WIRE * 8e12 / rate_bps + crossing_ps
 
 
 def has_tensor_faults(draft: Draft, hosts: Sequence[Host]) -> bool:

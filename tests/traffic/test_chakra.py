@@ -14,10 +14,10 @@ from tests.traffic.samples import COLLECTIVE, COMPUTE, RECEIVE, SEND, field, nod
 def replay(run, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
 
-    def replay(*ranks, pack=bytes, **keys):
+    def replay(*ranks, pack=bytes, topology=None, **keys):
         for rank, nodes in enumerate(ranks):
             Path(f"step.{rank}.et").write_bytes(pack(trace(nodes)))
-        return run(scenario(star(4), {"kind": "chakra", "path": "step", **keys}))
+        return run(scenario(topology or star(4), {"kind": "chakra", "path": "step", **keys}))
 
     return replay
 
@@ -41,8 +41,24 @@ def test_a_collective_waits_for_its_slowest_rank_and_moves_its_bytes(replay, kin
         [node(0, COMPUTE, us=100 * rank), node(1, COLLECTIVE, [0], comm_type=kind, comm_size=4000)]
         for rank in (3, 2, 1, 0)
     ]
-    group = replay(*ranks).groups["chakra"]
+    group = replay(*ranks, launch=0).groups["chakra"]
     assert group["delivered_bytes"] == times * 4000 and 300 < group["step_time_us"] < 320
+
+
+@pytest.mark.parametrize("kind", [0, 6])
+def test_a_collective_pays_the_gpus_launch_at_any_scale(replay, kind):
+    ranks = [[node(1, COLLECTIVE, comm_type=kind, comm_size=4000)]] * 2
+    for keys, launch_us in ({}, 33), ({"gpu": {"launch": "8us"}, "scale": 4}, 8):
+        bare, launched = (replay(*ranks, **keys, **more).groups["chakra"] for more in ({"launch": 0}, {}))
+        assert launched["exposed_communication_us"] == pytest.approx(bare["step_time_us"] + launch_us)
+
+
+@pytest.mark.parametrize(("kind", "algorithm"), [(0, "tree"), (5, "ring"), (6, "ring")])
+def test_its_collectives_take_every_nic_and_keep_to_the_rails(replay, kind, algorithm):
+    ranks = [[node(1, COLLECTIVE, comm_type=kind, comm_size=400_000)]] * 4
+    result = replay(*ranks, algorithm=algorithm, topology={"kind": "rail", "servers": 2, "rails": 2})
+    pairs = {row["src"] + row["dst"] for row in result.flows}
+    assert result.complete and {"h0h2", "h1h3"} <= pairs and not pairs & {"h0h3", "h1h2", "h2h1", "h3h0"}
 
 
 def test_a_control_dependency_only_names_the_caller(replay):

@@ -83,7 +83,7 @@ def sent(result):
 
 
 GRADIENTS = tensor(5, 1_000_000)
-RING_US = pytest.approx(82, abs=2)  # each of two ranks sends 1 MB at 100 Gb/s, with its headers
+RING_US = pytest.approx(33 + 82, abs=2)  # its launch, and 1 MB at 100G
 
 
 def test_a_collective_waits_for_the_stream_that_called_it_and_overlaps_what_follows(replay):

@@ -122,6 +122,10 @@ class _Builder:
             add = self.graph.compute if node.on_gpu else self.graph.delay
             self.ends[key] = add(host, round(self.time_ps(node) / self.scale), after)
 
+    @property
+    def _launch_ps(self) -> int:
+        return round(self.settings.launch_time_ps / self.scale)
+
     def _after(self, key: Key) -> list[Task]:
         return [self.ends[earlier] for earlier in self.trace.needs[key]]
 
@@ -142,7 +146,8 @@ class _Builder:
             self.hosts[rank]: _parts(node, len(ranks), self.scale)
             for rank, node in zip(ranks, nodes, strict=True)
         }
-        return add_exchange(self.graph, self.draft.blueprint.topology, sizes_bytes, nodes[0].group)
+        topology = self.draft.blueprint.topology
+        return add_exchange(self.graph, topology, sizes_bytes, nodes[0].group, launch_ps=self._launch_ps)
 
     def _collective(self, nodes: Sequence[Node], ranks: list[int]) -> Call:
         node = nodes[0]
@@ -158,7 +163,16 @@ class _Builder:
         algorithm = self.settings.algorithm if self.settings.algorithm in ALGORITHMS[op] else None
         topology, hosts = self.draft.blueprint.topology, [self.hosts[rank] for rank in ranks]
         size_bytes = max(size_bytes // self.scale, 1)
-        return add_collective(self.graph, topology, op, hosts, size_bytes, algorithm, channel=node.group)
+        return add_collective(
+            self.graph,
+            topology,
+            op,
+            hosts,
+            size_bytes,
+            algorithm,
+            channel=node.group,
+            launch_ps=self._launch_ps,
+        )
 
 
 def _root_place(nodes: Sequence[Node], ranks: list[int]) -> int:

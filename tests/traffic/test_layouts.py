@@ -102,6 +102,8 @@ def test_a_job_says_that_it_recomputes_unasked():
         (16, {"model": "llama-3.1-70b", "tensor_parallel": 4}),
         (16, {"model": "llama-3.1-70b", "pipeline_parallel": 4, "interleave": 2, "sharded_optimiser": True}),
         (8, {"model": "mixtral-8x7b"}),
+        (8, {"model": "llama-3.1-405b"}),
+        (32, {"model": "llama-3.1-405b", "tensor_parallel": 8, "pipeline_parallel": 2}),
         (64, {"model": "deepseek-v3", "expert_parallel": 16}),
         (64, {"model": "deepseek-v3", "tensor_parallel": 2, "pipeline_parallel": 16}),
     ],
@@ -113,16 +115,19 @@ def test_every_piece_of_advice_works_and_keeps_what_is_written(gpus, keys):
         added = dict.fromkeys(re.findall(r"`(\w+): true`", choice), True)
         assert not added.keys() & keys.keys()
         layout(gpus, **keys, **added)
-    if more := re.search(r"needs ([\d,]+) GPUs, as ([^.]*)", text):
-        count = int(more[1].replace(",", ""))
-        assert str(layout(count, **keys)) == more[2]
-        advice(count - 1, **keys)
-    assert switches or more
+    larger = re.findall(r"\. (?:It|With ([^.]*), it) needs ([\d,]+) GPUs, as ([^.]*)", text)
+    for choice, number, named in larger:
+        count, added = int(number.replace(",", "")), dict.fromkeys(re.findall(r"`(\w+): true`", choice), True)
+        assert layout(count, **keys, **added).gpus == count
+        for kind, degree in re.findall(r"(tensor|pipeline|data) (\d+)", named):
+            assert keys.get(f"{kind}_parallel", int(degree)) == int(degree)
+        advice(count - 1, **keys, **added)
+    assert switches or larger
 
 
 def test_advice_names_the_written_degrees_that_no_number_of_gpus_can_help():
     text = advice(64, model="llama-3.1-405b", tensor_parallel=2, pipeline_parallel=2, data_parallel=2)
-    assert text.endswith("enough with `data_parallel: 2`, `tensor_parallel: 2`, `pipeline_parallel: 2`")
+    assert text.endswith("enough with `tensor_parallel: 2`, `pipeline_parallel: 2`, `data_parallel: 2`")
 
 
 def test_a_mixture_spreads_its_experts_by_default():

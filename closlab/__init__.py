@@ -8,8 +8,8 @@ from closlab.version import VERSION as __version__
 
 if TYPE_CHECKING:
     from closlab.api import compare, run
-    from closlab.comparison import Comparison
     from closlab.fabric import Fabric
+    from closlab.results.comparison import Comparison
     from closlab.results.result import Result
 
 __all__ = [
@@ -28,7 +28,7 @@ __all__ = [
 _MODULES = {
     "run": "api",
     "compare": "api",
-    "Comparison": "comparison",
+    "Comparison": "results.comparison",
     "Fabric": "fabric",
     "Result": "results.result",
 }

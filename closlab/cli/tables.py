@@ -2,16 +2,22 @@
 
 import sys
 from collections.abc import Callable, Iterable, Sequence
+from functools import partial
 from pathlib import Path
 from statistics import fmean
 from typing import Any
 
 from closlab.results.columns import job_mark
+from closlab.results.outcomes import COMPLETE, outcome
 from closlab.results.result import Result
 
 Figures = dict[str, Any]
 
 MOST_COLUMNS = 8
+INCOMPLETE_NOTE = (
+    "* This variant did not complete, so it can't be ranked. "
+    "Times and rates that would flatter it are left out."
+)
 
 GROUP_FIGURES: dict[str, Callable[[Figures], Any]] = {
     "step time (ms)": lambda group: _times(group.get("step_time_us"), 1e-3),
@@ -124,35 +130,9 @@ def show_comparison(runs: Sequence[Result]) -> str:
     variants: dict[str, list[Result]] = {}
     for run in runs:
         variants.setdefault(run["variant"], []).append(run)
-    if len(variants) > MOST_COLUMNS:
-        return "\n".join([_title(runs), "", columns(_long_table(variants))])
-    rows: list[list[str]] = [["", *variants]]
-    if len({len(seeds) for seeds in variants.values()}) > 1:
-        rows.append(["seeds that ended", *(str(len(seeds)) for seeds in variants.values())])
-    for name, example in {name: group for run in runs for name, group in run["groups"].items()}.items():
-        groups = [
-            [run["groups"][name] for run in seeds if name in run["groups"]] for seeds in variants.values()
-        ]
-        rows += [[_group_name(name, example)], ["  flows finished", *map(_finished, groups)]]
-        for label, pick in GROUP_FIGURES.items():
-            values = [[pick(group) for group in each] for each in groups]
-            if any(value is not None for each in values for value in each):
-                rows.append([f"  {label}", *map(_spread, values)])
-    rows.append(["whole fabric"])
-    if any(len(run["groups"]) > 1 for run in runs):
-        ends = [[run["completion_us"] for run in seeds] for seeds in variants.values()]
-        rows.append(["  completion (us)", *map(_spread, ends)])
-    rows += [
-        [f"  {label}", *(_spread([run["totals"][key] for run in seeds]) for seeds in variants.values())]
-        for label, key in FABRIC_FIGURES.items()
-    ]
-    if any(run["totals"].get("trimmed") for run in runs):
-        counts = [[run["totals"].get("trimmed", 0) for run in seeds] for seeds in variants.values()]
-        rows.append(["  trimmed", *map(_spread, counts)])
-    if any(map(_skipped_percent, runs)):
-        shares = [[_skipped_percent(run) for run in seeds] for seeds in variants.values()]
-        rows.append(["  fast-forwarded (%)", *map(_spread, shares)])
-    return "\n".join([_title(runs), "", columns(rows)])
+    rows = _long_table(variants) if len(variants) > MOST_COLUMNS else _wide_table(variants)
+    lines = [_title(runs), "", columns(rows)]
+    return "\n".join(lines if outcome(*runs) == COMPLETE else [*lines, "", INCOMPLETE_NOTE])
 
 
 def show_interrupted_comparison(runs: Sequence[Result], interrupted: Sequence[Result], missing: int) -> str:
@@ -193,6 +173,52 @@ def _times(value: float | None, factor: float) -> float | None:
     return None if value is None else value * factor
 
 
+def _wide_table(variants: dict[str, list[Result]]) -> list[list[str]]:
+    """Returns a column of all figures for each variant."""
+    runs = [run for seeds in variants.values() for run in seeds]
+    outcomes = [outcome(*seeds) for seeds in variants.values()]
+
+    def figure_row(label: str, values: Iterable[Sequence[float | None]]) -> list[str]:
+        return [f"  {label}", *map(_cell, values, outcomes)]
+
+    def run_row(label: str, pick: Callable[[Result], float | None]) -> list[str]:
+        return figure_row(label, ([pick(run) for run in seeds] for seeds in variants.values()))
+
+    rows: list[list[str]] = [["", *variants]]
+    if set(outcomes) != {COMPLETE}:
+        rows.append(["outcome", *(each if each == COMPLETE else each.upper() for each in outcomes)])
+    if len({len(seeds) for seeds in variants.values()}) > 1:
+        rows.append(["seeds that ended", *(str(len(seeds)) for seeds in variants.values())])
+    for name, example in {name: group for run in runs for name, group in run["groups"].items()}.items():
+        groups = [
+            [run["groups"][name] for run in seeds if name in run["groups"]] for seeds in variants.values()
+        ]
+        rows += [[_group_name(name, example)], ["  flows finished", *map(_finished, groups)]]
+        for label, pick in GROUP_FIGURES.items():
+            values = [[pick(group) for group in each] for each in groups]
+            if any(value is not None for each in values for value in each):
+                rows.append(figure_row(label, values))
+    rows.append(["whole fabric"])
+    if any(len(run["groups"]) > 1 for run in runs):
+        rows.append(run_row("completion (us)", lambda run: run["completion_us"]))
+    rows += [run_row(label, partial(_total, key)) for label, key in FABRIC_FIGURES.items()]
+    if any(run["totals"].get("trimmed") for run in runs):
+        rows.append(run_row("trimmed", lambda run: run["totals"].get("trimmed", 0)))
+    if any(map(_skipped_percent, runs)):
+        rows.append(run_row("fast-forwarded (%)", _skipped_percent))
+    return rows
+
+
+def _total(key: str, run: Result) -> Any:
+    return run["totals"][key]
+
+
+def _cell(values: Sequence[float | None], ended: str) -> str:
+    """Formats a variant's figure, with a star if some run of the variant is incomplete."""
+    text = _spread(values)
+    return text if ended == COMPLETE or text == "-" else f"{text}*"
+
+
 def _long_table(variants: dict[str, list[Result]]) -> list[list[str]]:
     """Returns a row of the main figures for each variant. compare.csv has the rest."""
     ran = [run for seeds in variants.values() for run in seeds]
@@ -221,9 +247,11 @@ def _long_table(variants: dict[str, list[Result]]) -> list[list[str]]:
             ),
             *([run["totals"][key] for run in seeds] for key in ("drops", "pause_frames")),
         ]
-        rows.append(
-            [variant, f"{sum(run['complete'] for run in seeds)}/{len(seeds)}", *map(_spread, figures)]
-        )
+        ended = outcome(*seeds)
+        complete = f"{sum(run['complete'] for run in seeds)}/{len(seeds)}"
+        if ended != COMPLETE:
+            complete = f"{ended.upper()} {complete}"
+        rows.append([variant, complete, *(_cell(values, ended) for values in figures)])
     return rows
 
 

@@ -14,7 +14,8 @@ table.py       writes compare.csv
 """
 
 from closlab.comparison.plan import Plan, plan_runs
-from closlab.comparison.sweep import Comparison, run_all
+from closlab.comparison.sweep import run_all
 from closlab.comparison.variants import Vary
+from closlab.results.comparison import Comparison
 
 __all__ = ["Comparison", "Plan", "Vary", "plan_runs", "run_all"]

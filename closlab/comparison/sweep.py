@@ -2,9 +2,8 @@
 
 from collections.abc import Callable, Iterator
 from contextlib import closing
-from dataclasses import dataclass, field, replace
+from dataclasses import replace
 from pathlib import Path
-from typing import Any
 
 from closlab.comparison.job import Failure, Job
 from closlab.comparison.plan import Plan, Planned
@@ -15,43 +14,15 @@ from closlab.comparison.table import write_comparison
 from closlab.errors import InputError
 from closlab.fabric import Out
 from closlab.prepare.threads import Threads, checked_threads
+from closlab.results.comparison import Comparison
 from closlab.results.folder import naming_a_full_disk
+from closlab.results.report import write_report
 from closlab.results.result import Result
 from closlab.results.stored import write_json
-from closlab.results.summary import FORMAT
 from closlab.support import interruption
 from closlab.support.cores import usable_cores
 
 ATTEMPTS = 3
-
-
-@dataclass(frozen=True)
-class Comparison:
-    """The results of a comparison: a `Result` for each run, in the order of the variants and then of the seeds.
-
-    If it was interrupted, `runs` has only those that had ended, and `interrupted` those that were cut short.
-    """
-
-    folder: Path
-    runs: list[Result]
-    resumed: int = 0  # how many of the runs an earlier, interrupted attempt had finished
-    missing: int = 0  # how many runs had not ended when it was interrupted
-    interrupted: list[Result] = field(default_factory=list)
-
-    @property
-    def summary(self) -> dict[str, Any]:
-        summary = {"format": FORMAT, "runs": [run.summary for run in self.runs]}
-        if self.missing:
-            summary |= {
-                "complete": False,
-                "missing": self.missing,
-                "interrupted": [run.summary for run in self.interrupted],
-            }
-        return summary
-
-    def variant(self, name: str) -> list[Result]:
-        """Returns a variant's runs, one for each seed."""
-        return [run for run in self.runs if run["variant"] == name]
 
 
 def run_all(
@@ -91,7 +62,7 @@ def run_all(
                     _write(so_far, report)
                     raise
                 if len(sweep.refused) < len(plan):
-                    comparison = Comparison(saved.folder, sweep.ended_runs(), sweep.resumed)
+                    comparison = Comparison(saved.folder, {"runs": sweep.ended_runs()}, sweep.resumed)
                     _write(comparison, report)
                     saved.finish()
                     return comparison
@@ -126,8 +97,6 @@ def _write(comparison: Comparison, report: bool) -> None:
     if comparison.runs:
         write_comparison(comparison.folder / "compare.csv", comparison.runs)
     if comparison.runs and report:
-        from closlab.results.report import write_report
-
         write_report(comparison.folder)
 
 
@@ -171,8 +140,12 @@ class _Sweep:
                 interrupted.append(result)
             else:
                 self.results[place] = result
-        missing = planned - len(self.results)
-        return Comparison(self._saved.folder, self.ended_runs(), self.resumed, missing, interrupted)
+        so_far = {
+            "runs": self.ended_runs(),
+            "missing": planned - len(self.results),
+            "interrupted": interrupted,
+        }
+        return Comparison(self._saved.folder, so_far, self.resumed)
 
     def _missing(self, plan: Plan) -> Iterator[tuple[Planned, Job]]:
         for run in plan:

@@ -1,14 +1,16 @@
 """compare.csv: a row for each run, with nothing in it that depends on where or when the run was done."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
 from closlab.comparison.job import Conditions, Failure
 from closlab.comparison.plan import Planned
+from closlab.results.outcomes import blank
 from closlab.results.result import Result
+from closlab.results.rows import comparison_table
 from closlab.results.summary import FORMAT, GroupTally
-from closlab.results.tables import Row, write_table
+from closlab.results.tables import write_table
 from closlab.version import VERSION
 
 TOTALS = (
@@ -37,10 +39,8 @@ TOTALS = (
 
 def write_comparison(path: Path, runs: Sequence[Result]) -> None:
     """Writes a row for each run: the variant, its keys and the seed, then the run's figures and each group's."""
-    keys = dict.fromkeys(key for run in runs for key in run["varied"] if key != "seed")
-    figures = dict.fromkeys(column for run in runs for column in _figures(run))
-    rows = ({"variant": run["variant"], **run["varied"], **_figures(run)} for run in runs)
-    write_table(path, rows, ["variant", *keys, *figures])
+    columns, rows = comparison_table(runs)
+    write_table(path, rows, columns)
 
 
 def failed_summary(conditions: Conditions, run: Planned, failure: Failure) -> dict[str, Any]:
@@ -61,20 +61,7 @@ def failed_summary(conditions: Conditions, run: Planned, failure: Failure) -> di
         "resolved": {},
         "totals": dict.fromkeys(TOTALS),
         "control_messages": {},
-        "groups": {name: _blank(GroupTally().summary()) for name in run.groups},
+        "groups": {name: blank(GroupTally().summary()) for name in run.groups},
         "counters": {},
         "optical": None,
     }
-
-
-def _blank(figures: Mapping[str, Any]) -> dict[str, Any]:
-    return {name: _blank(value) if isinstance(value, dict) else None for name, value in figures.items()}
-
-
-def _figures(run: Result) -> Row:
-    row: Row = {key: run[key] for key in ("seed", "complete", "completion_us")} | run["totals"]
-    for group, figures in run["groups"].items():
-        for name, value in figures.items():
-            parts = value.items() if isinstance(value, dict) else [("", value)]
-            row |= {f"{group}.{name}.{part}".rstrip("."): figure for part, figure in parts}
-    return row

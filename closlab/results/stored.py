@@ -2,12 +2,14 @@
 
 import json
 import os
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from functools import cached_property
 from pathlib import Path
 from typing import Any
 
 from closlab.errors import InputError
+from closlab.results.folder import UNFINISHED
+from closlab.results.outcomes import Summary, comparable, outcome
 from closlab.results.summary import FORMAT
 from closlab.results.tables import Row, read_table
 
@@ -17,7 +19,7 @@ class StoredRun(dict[str, Any]):
 
     def __init__(self, folder: str | os.PathLike[str], summary: Mapping[str, Any] | None = None) -> None:
         """`summary` takes the place of the folder's summary.json."""
-        self.folder = Path(folder)
+        self.folder = Path(folder).expanduser()
         path = self.folder / "summary.json"
         summary = read_json(path) if summary is None else summary
         if not isinstance(summary, dict) or summary.get("format") != FORMAT:
@@ -32,6 +34,11 @@ class StoredRun(dict[str, Any]):
     @property
     def summary(self) -> dict[str, Any]:
         return dict(self)
+
+    @property
+    def outcome(self) -> str:
+        """`complete`; `failed`, if a flow, a job or the run failed; or else `unfinished`."""
+        return outcome(self)
 
     @cached_property
     def flows(self) -> list[Row]:
@@ -65,6 +72,39 @@ class StoredRun(dict[str, Any]):
             if (row["node"], row["peer"]) == (node, peer):
                 return row
         raise KeyError(f"{node} has no link to {peer}")
+
+
+def read_comparison(folder: Path) -> dict[str, Any]:
+    """Reads and checks a folder's compare.json."""
+    path = folder / "compare.json"
+    if not path.exists() and (folder / "summary.json").exists():
+        raise InputError(f"{folder} holds one run, not a comparison: open it with closlab.Result")
+    if not path.exists() and (folder / UNFINISHED).exists():
+        raise InputError(
+            f"{folder}: the comparison has not ended; if it was killed, repeat it with that --out"
+        )
+    comparison = read_json(path)
+    if not isinstance(comparison, dict) or comparison.get("format") != FORMAT:
+        raise InputError(f"{path}: this closlab reads comparisons of format {FORMAT}")
+    for runs in (comparison.get("runs"), comparison.get("interrupted", [])):
+        if not isinstance(runs, list) or not all(map(_is_run, runs)):
+            raise InputError(f"{path}: its list of runs is damaged")
+    return comparison
+
+
+def _is_run(run: Any) -> bool:
+    kinds = {"complete": bool, "folder": str, "warnings": list, "groups": dict}
+    return (
+        isinstance(run, dict)
+        and all(isinstance(run.get(key), kind) for key, kind in kinds.items())
+        and all(isinstance(text, str) for text in run["warnings"])
+        and all(isinstance(group, dict) for group in run["groups"].values())
+    )
+
+
+def compared_runs(folder: Path, runs: Sequence[Summary]) -> list[tuple[Path, Summary]]:
+    """Returns each run's folder, wherever the comparison is now, and the figures by which it can be compared."""
+    return [(folder / Path(run["folder"]).name, run) for run in comparable(runs)]
 
 
 def read_json(path: Path) -> Any:

@@ -12,7 +12,19 @@ from closlab.results.columns import TABLES
 
 Row = dict[str, Any]
 
-_TEXT = {"group", "class", "src", "dst", "node", "peer", "metric", "variable", "event", "detail", "variant"}
+TEXT_COLUMNS = {
+    "group",
+    "class",
+    "src",
+    "dst",
+    "node",
+    "peer",
+    "metric",
+    "variable",
+    "event",
+    "detail",
+    "variant",
+}
 _ALWAYS_THERE = 10  # later releases add columns, so a stored table need only have the first ones
 _PLAIN = {int, float, type(None)}  # `cell` leaves these as they are
 _FORMULA_STARTS = ("=", "+", "-", "@", "\t", "\r", "'")
@@ -82,7 +94,7 @@ def _row(places: Mapping[str, int], width: int, cells: list[str], known: Mapping
     for column, place in places.items():
         text = cells[place]
         try:
-            row[column] = text.removeprefix("'") if column in _TEXT else _figure(text)
+            row[column] = text.removeprefix("'") if column in TEXT_COLUMNS else _figure(text)
         except ValueError:
             if column in known:
                 raise ValueError(f"{column} must be a number, not {text!r}") from None

@@ -79,3 +79,19 @@ def test_the_results_make_a_report(tmp_path):
     assert [change["time_us"] for change in run["changes"]] == [40.0, 50.0]
     assert run["events"][1] == [50.0, "leaf0", "restore", "link to spine1"]
     assert run["times"][:2] == [26.0, 51.0]
+
+
+def test_a_comparison_opens_and_makes_a_report(tmp_path):
+    """Its variant `stopped` finished only the small flow, and so had much the lower mean."""
+    whole, stopped = closlab.Comparison(STORED / "comparison").runs
+    assert (whole.variant, whole.versions["closlab"], stopped.outcome) == ("whole", "0.1.0", "unfinished")
+    assert whole == closlab.Result(STORED / "comparison/whole-seed1")
+    assert [row["finished"] for row in whole.flows + stopped.flows] == [True, True, True, False]
+    assert (
+        closlab.Result(stopped.folder).groups["bulk"]["fct_us"]["mean"]
+        < whole.groups["bulk"]["fct_us"]["mean"]
+    )
+    assert stopped.groups["bulk"]["fct_us"]["mean"] is None
+    folder = shutil.copytree(STORED / "comparison", tmp_path / "comparison")
+    assert run_command(["report", str(folder)]) == 0
+    assert '{"name":"stopped","seeds":1,"outcome":"unfinished"}' in (folder / "report.html").read_text()

@@ -10,24 +10,10 @@ from xml.etree import ElementTree
 import closlab
 from closlab.results.report import write_report
 from closlab.results.tables import write_table
+from tests.report.reading import cells, slide, traces
 from tests.scenarios import flow, leaf_spine, scenario
 
 MARKUP = '</script><img src=x onerror="document.title=1"><b>a&amp;</b>'
-
-
-def cells(page, table, label):
-    rows = page.locator("#answer table").nth(table).locator("tbody tr")
-    return rows.filter(has=page.get_by_text(label, exact=True)).locator("td").all_text_contents()
-
-
-def traces(page, section, title):
-    page.evaluate("drawing")
-    chart = page.locator(f"#{section} figure", has=page.locator("figcaption", has_text=title)).first
-    return chart.locator(".chart").evaluate("plot => plot.data.map(({name, x, y, z}) => ({name, x, y, z}))")
-
-
-def slide(page, time_us):
-    page.fill("#time", str(page.evaluate("time => sliderTimes().findIndex(stop => stop >= time)", time_us)))
 
 
 def lanes(page, style, graph=0):
@@ -99,11 +85,30 @@ def test_names_stay_text_and_a_failed_run_has_no_figure(view, tmp_path):
         "1 of 4 runs did not complete: 1 with seed 2",
         f"1: {MARKUP}",
     ]
-    assert page.locator("#answer thead th").all_text_contents()[:3] == ["=" + MARKUP, MARKUP, "1"]
+    assert page.locator("#answer thead th").all_text_contents()[:3] == [
+        "=" + MARKUP,
+        MARKUP,
+        "1 (unfinished)",
+    ]
     for labels in ("#answer .ytick", "#flows .legendtext"):
-        assert page.locator(labels).all_text_contents()[:2] == [MARKUP[:47] + "…", "1"]
+        assert page.locator(labels).all_text_contents()[:2] == [MARKUP, "1 (unfinished)"]
     assert cells(page, 1, "drops") == ["0", "–"]
     assert traces(page, "answer", "completion")[0]["x"][1] is None
+    with page.expect_download() as download:
+        page.locator("#fabric figure").first.get_by_role("button", name="SVG").click()
+    assert re.fullmatch(
+        r"title-script-img-src-x-[\w-]+-fabric-by-load-at-[\d-]+us\.svg", download.value.suggested_filename
+    )
+    saved = ElementTree.parse(download.value.path())
+    assert MARKUP in "".join(saved.getroot().itertext())
+    assert {each.tag.partition("}")[2] for each in saved.iter()} <= {
+        "svg",
+        "g",
+        "rect",
+        "circle",
+        "path",
+        "text",
+    }
 
 
 def test_a_run_shows_its_failures_and_leaves_unmeasured_queues_blank(view, run):

@@ -2,22 +2,24 @@
 
 import json
 from collections import Counter
-from pathlib import Path, PurePath
+from pathlib import Path
 from typing import Any
 
 from closlab.errors import InputError
 from closlab.results.columns import EVENTS
+from closlab.results.outcomes import Summary, outcome
 from closlab.results.report.flows import flow_curves
-from closlab.results.report.overview import Summary, figures, warnings
+from closlab.results.report.overview import figures, warnings
+from closlab.results.report.pauses import add_trails
 from closlab.results.report.timeline import read_timeline
-from closlab.results.stored import StoredRun, read_json
-from closlab.results.summary import FORMAT
+from closlab.results.stored import StoredRun, compared_runs, read_comparison, read_json
 from closlab.results.tables import read_table, table_rows
 
 MOST_VARIANTS = 200  # in the table
 MOST_DRAWN = 12  # variants with curves and a fabric
 MOST_GROUPS = 24
 MOST_EVENTS = 1000  # of a run
+TRAIL_BYTES = 10_000  # set aside for a run's trails of pauses
 LEAST_RUN_BYTES = 700_000  # a few frames of 1,024 hosts
 
 _PORT_COLUMNS = ("node", "port", "wire_bytes", "tx_packets", "max_queue_bytes", "paused_us", "drops")
@@ -62,7 +64,10 @@ def gather(folder: Path, room_bytes: int) -> dict[str, Any]:
         "target": _first(summaries, "target"),
         "versions": _first(summaries, "versions") or {},
         "dilation": _first(summaries, "dilation"),
-        "variants": [{"name": name, "seeds": len(each)} for name, each in listed.items()],
+        "variants": [
+            {"name": name, "seeds": len(each), "outcome": outcome(*each)} for name, each in listed.items()
+        ],
+        "explanations": [],
         "warnings": warnings(summaries),
         "notes": notes,
         "figures": figures(list(listed.values()), groups),
@@ -81,12 +86,9 @@ def _runs(folder: Path) -> list[tuple[Summary, Path]]:
         if not (folder / "summary.json").is_file():
             raise InputError(f"{folder} is not a results folder: it has no summary.json or compare.json")
         return [(StoredRun(folder), folder)]
-    comparison = read_json(path)
-    if comparison["format"] != FORMAT:
-        raise InputError(f"{path}: this closlab reads comparisons of format {FORMAT}")
-    if not comparison["runs"]:
+    if not (runs := read_comparison(folder)["runs"]):
         raise InputError(f"{path}: it lists no runs")
-    return [(run, folder / PurePath(run.get("folder") or "").name) for run in comparison["runs"]]
+    return [(run, place) for place, run in compared_runs(folder, runs)]
 
 
 def _missing_runs(folder: Path) -> int:
@@ -97,22 +99,24 @@ def _missing_runs(folder: Path) -> int:
 def _details(
     variants: dict[str, list[tuple[Summary, Path]]], room_bytes: int, notes: list[str]
 ) -> list[dict[str, Any]]:
-    """Returns the fabric, events and samples of each variant's first run that has its files."""
+    """Returns the fabric, events, samples and pauses of each variant's first run that has its files."""
     details = []
     for place, (name, runs) in enumerate(variants.items()):
         kept = next((run for run in runs if (run[1] / "fabric.json").is_file()), None)
         if kept:
+            room_bytes -= TRAIL_BYTES
             share_bytes = max(room_bytes // (len(variants) - place), LEAST_RUN_BYTES)
             drawn = _detail(kept[1], share_bytes, room_bytes)
             detail = drawn and {"variant": place, "seed": kept[0].get("seed"), **drawn}
             if detail and (size_bytes := len(to_json(detail))) <= room_bytes:
                 room_bytes -= size_bytes
-                details.append(detail)
+                details.append((kept[1], detail))
                 continue
         notes.append(
             f"The fabric of {name} is not drawn: {'it is too large' if kept else 'it has no files'}."
         )
-    return details
+    add_trails(details)
+    return [detail for _, detail in details]
 
 
 def _detail(folder: Path, share_bytes: int, most_bytes: int) -> dict[str, Any] | None:

@@ -2,6 +2,7 @@
 
 import csv
 import html
+from collections.abc import Sequence
 from contextlib import suppress
 from importlib.util import find_spec
 from pathlib import Path
@@ -11,20 +12,29 @@ from closlab.errors import InputError, RunError
 from closlab.results.report.contents import gather, to_json
 
 PAGE = Path(__file__).parent / "page"
-SCRIPTS = ("common.js", "answer.js", "flows.js", "run.js", "graph.js", "fabric.js", "series.js", "main.js")
+SCRIPTS = "common text saving charts run why answer flows layout graph pointing trails fabric series main"
+SECTIONS = ("why", "result", "fabric", "flows", "time")
+CHARTED = {"result", "flows", "time"}  # the sections that need plotly.js
 MOST_BYTES = 14_500_000
+
+
+def report_page(folder: Path, sections: Sequence[str] = ()) -> list[bytes]:
+    """Returns the pieces of a folder's report, with only the given sections if there are any."""
+    sections = sections or SECTIONS
+    plotly = _plotly() if CHARTED.intersection(sections) else b""
+    scripts = b"\n".join((PAGE / f"{name}.js").read_bytes() for name in SCRIPTS.split())
+    frame = (PAGE / "page.html").read_bytes().replace(b"/*style*/", (PAGE / "page.css").read_bytes())
+    contents = _read(folder, MOST_BYTES - len(plotly) - len(scripts) - len(frame))
+    contents["sections"] = sections
+    head, middle, tail = frame.split(b"<!--part-->")
+    parts = [head, html.escape(contents["title"]).encode(errors="replace"), middle]
+    parts += [b'<script type="application/json" id="data">', to_json(contents).encode(), b"</script>\n"]
+    return [*parts, b"<script>", plotly, b"</script>\n<script>", scripts, b"</script>", tail]
 
 
 def write_report(folder: Path) -> Path:
     """Writes report.html in a run's or a comparison's folder, from the files there."""
-    plotly = _plotly()
-    scripts = "\n".join((PAGE / name).read_text(encoding="utf-8") for name in SCRIPTS).encode()
-    frame = (PAGE / "page.html").read_bytes().replace(b"/*style*/", (PAGE / "page.css").read_bytes())
-    contents = _read(folder, MOST_BYTES - len(plotly) - len(scripts) - len(frame))
-    head, middle, tail = frame.split(b"<!--part-->")
-    parts = [head, html.escape(contents["title"]).encode(errors="replace"), middle]
-    parts += [b'<script type="application/json" id="data">', to_json(contents).encode(), b"</script>\n"]
-    parts += [b"<script>", plotly, b"</script>\n<script>", scripts, b"</script>", tail]
+    parts = report_page(folder)
     path, partial = folder / "report.html", folder / "report.partial"
     try:
         with partial.open("wb") as file:

@@ -5,8 +5,7 @@ from statistics import fmean
 from typing import Any
 
 from closlab.results.columns import job_mark
-
-Summary = Mapping[str, Any]
+from closlab.results.outcomes import Summary, is_speed
 
 MOST_WARNINGS = 100
 MOST_DOTS = 2000  # the most single seeds' values that one figure's chart shows, over all workloads
@@ -91,12 +90,29 @@ def figures(variants: Sequence[Sequence[Summary]], groups: Sequence[str]) -> lis
         on_wall = any(part and part.get("clock") == "wall" for each in parts for part in each)
         main, *others = _rows(parts, _labels([part for each in parts for part in each if part]), dots)
         rows = [main, *(row for row in others if any(cell["known"] for cell in row["cells"]))]
-        sections.append({"name": f"{name} (wall time)" if on_wall else name, "rows": rows})
+        sections.append(
+            {
+                "name": f"{name} (wall time)" if on_wall else name,
+                "rows": rows,
+                "finished": list(map(_finished, parts)),
+                "withheld": [any(_is_withheld(run, name) for run in runs) for runs in variants],
+            }
+        )
     totals = [run.get("totals") or {} for runs in variants for run in runs]
     labels = RUN_FIGURES | {
         f"totals.{key}": label for key, label in RARE_TOTALS.items() if any(each.get(key) for each in totals)
     }
     return [*sections, {"name": "whole fabric", "rows": _rows(variants, labels, dots)}]
+
+
+def _finished(groups: Sequence[Summary | None]) -> tuple[int, int] | None:
+    """Returns how many of a workload's flows finished, and of how many, if some are known not to have."""
+    finished, flows = ([_pick(group, key) for group in groups] for key in ("finished", "flows"))
+    return None if None in flows or finished == flows else (sum(finished), sum(flows))
+
+
+def _is_withheld(run: Summary, name: str) -> bool:
+    return not run["complete"] and _pick((run.get("groups") or {}).get(name), "completion_us") is None
 
 
 def _labels(groups: Sequence[Summary]) -> dict[str, str]:
@@ -110,7 +126,11 @@ def _labels(groups: Sequence[Summary]) -> dict[str, str]:
 
 def _rows(variants: Sequence[Sequence[Any]], labels: Mapping[str, str], dots: bool) -> list[dict[str, Any]]:
     return [
-        {"label": label, "cells": [_spread([_pick(run, key) for run in runs], dots) for runs in variants]}
+        {
+            "label": label,
+            "is_speed": is_speed(key.partition(".")[0]),
+            "cells": [_spread([_pick(run, key) for run in runs], dots) for runs in variants],
+        }
         for key, label in labels.items()
     ]
 

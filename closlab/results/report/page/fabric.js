@@ -1,7 +1,6 @@
 // Each variant's fabric, under one time slider and one scale of colours.
 
 const PLAY_MS = 8000;
-const percent = (share) => (share == null ? UNKNOWN : `${Math.round(100 * share)}%`);
 
 /** What the lanes can be coloured by. `level` maps a value and the link's Gb/s to 0 to 1. */
 function colourings() {
@@ -22,62 +21,104 @@ function sliderTimes() {
   return sampled.reduce((times, run) => [...times, ...run.times.filter((time) => time > (times.at(-1) ?? 0))], []);
 }
 
-/** Returns the slider's stop at which the chosen metric is at its highest over the fabrics. */
+/** Returns the time at which the chosen metric is at its highest over the fabrics. */
 function busiest(times, { metric, level }) {
   const sums = RUNS.map((run) => run.times.map((_, frame) =>
     run.lanes.reduce((sum, lane) => sum + level(run.value(lane, metric, frame) ?? 0, lane.gbps), 0)));
   const totals = times.map((time) => RUNS.reduce((sum, run, place) => sum + (sums[place][run.frameAt(time)] ?? 0), 0));
-  return totals.indexOf(most(totals));
+  return times[totals.indexOf(most(totals))];
 }
 
-function describeLane(run, lane, frame, change) {
-  const value = (metric) => run.value(lane, metric, frame);
-  return [
-    `${lane.node} → ${lane.peer} (port ${lane.port})${change?.up === false ? ", down" : ""}`,
-    `${number(value("rate"))} of ${number(change?.gbps ?? lane.gbps)} Gb/s`,
-    `${frame === WHOLE ? "peak queue" : "queue"} ${bytes(value("depth"))}, paused ${percent(value("paused"))}`,
-    ...(lane.quality.length ? [`quality band ${number(value("quality"))}`] : []),
-    `drops in all: ${number(lane.drops)}`,
-  ].join("\n");
+/** One run's fabric, with its trail of pauses. `controls` has the `colouring` and the `timeUs`, which is null for the whole run. */
+class FabricView {
+  constructor(run, controls) {
+    Object.assign(this, { run, controls, trail: run.trails[0], holder: element("div"), words: element("div") });
+    const caption = isComparison() ? runLabel(run) : "fabric";
+    this.figure = figure(caption, this.holder, () => new XMLSerializer().serializeToString(this.graph.svg), () =>
+      [isComparison() && caption, `fabric by ${controls.colouring.name}`, controls.timeUs == null ? "whole run" : `at ${Number(controls.timeUs.toFixed(1))} µs`]);
+    this.choice = run.trails.length > 1
+      ? chooser(`trail${run.variant}`, "Follow", run.trails.map((trail) => trailName(run, trail)), (place) => this.follow(place)) : null;
+    if (this.trail || run.elsewhere) {
+      this.words.append(...trailText(run, this.trail, controls.goToTime));
+      this.figure.append(element("div", { className: "steps" }, this.choice, this.words));
+    }
+  }
+
+  /** Turns to another of the run's trails, at the time when it is plainest. */
+  follow(place) {
+    this.trail = this.run.trails[place];
+    if (this.choice) this.choice.control.selectedIndex = place;
+    this.words.replaceChildren(...trailText(this.run, this.trail, this.controls.goToTime));
+    this.controls.goToTime(this.trail.at_us);
+  }
+
+  /** Draws the fabric for the width that it has now. */
+  build() {
+    this.graph = new Graph(this.run, this.holder.clientWidth || 560);
+    listenTo(this.graph, (lane) => this.describe(lane), (picked) => openCharts?.(this.run, picked));
+    this.holder.replaceChildren(this.graph.svg);
+    this.paint();
+  }
+
+  get moment() {
+    const { run, controls: { timeUs } } = this, frame = timeUs == null ? WHOLE : run.frameAt(timeUs);
+    const hasEnded = frame == null && timeUs > run.end_us;
+    const clock = frame === WHOLE ? "whole run" : hasEnded ? `ended at ${number(run.end_us)} µs` : `${number(timeUs)} µs`;
+    return { frame, clock, changed: run.changedAt(timeUs ?? Infinity) };
+  }
+
+  describe(lane) {
+    const { frame, clock, changed } = this.moment, change = changed.get(lane.link);
+    const value = (metric) => this.run.value(lane, metric, frame);
+    return [
+      `${lane.node} → ${lane.peer} (port ${lane.port})${change?.up === false ? ", down" : ""}`,
+      clock,
+      `${number(value("rate"))} of ${number(change?.gbps ?? lane.gbps)} Gb/s`,
+      `${frame === WHOLE ? "peak queue" : "queue"} ${bytes(value("depth"))}`,
+      ...(value("paused") ? [`${pauseName(lane)} ${percent(value("paused"))} of the time`] : []),
+      ...(lane.quality.length ? [`quality band ${number(value("quality"))}`] : []),
+      `drops in all: ${number(lane.drops)}`,
+    ].join("\n");
+  }
+
+  paint() {
+    const { run, controls: { colouring }, moment: { frame, clock, changed } } = this;
+    const stateOf = (lane) => {
+      const value = run.value(lane, colouring.metric, frame), change = changed.get(lane.link);
+      const gbps = (frame === WHOLE ? null : change?.gbps) ?? lane.gbps;
+      const level = value == null ? null : colouring.level(value, gbps);
+      return { level, down: change?.up === false, paused: run.value(lane, "paused", frame) > 0 };
+    };
+    this.graph.paint(stateOf, colouring, clock, drawTrail(this.graph, run, this.trail, frame));
+  }
 }
 
-function showFabric(onPick) {
+/** Returns a function that takes the reader to a run's trail of pauses: the one from a given lane, if there is one. */
+function showFabric() {
   const choices = colourings(), times = sliderTimes();
-  let colouring = choices[RUNS.some((run) => run.lanes.some((lane) => lane.pausedUs)) ? 1 : 0];
-  let timer = null;
   const slider = element("input", { id: "time", type: "range", ariaLabel: "Time", max: Math.max(times.length - 1, 0) });
   const whole = element("input", { id: "whole", type: "checkbox", checked: !times.length });
   const play = element("button", { id: "play" }, "Play");
   const shown = element("output");
   slider.disabled = play.disabled = whole.disabled = !times.length;
-  slider.value = busiest(times, colouring);
-
-  const moment = (run) => (whole.checked
-    ? { frame: WHOLE, changed: run.changedAt(Infinity) }
-    : { frame: run.frameAt(times[slider.value]), changed: run.changedAt(times[slider.value]) });
-  const wide = RUNS.length === 1 || RUNS.some((run) => run.hosts.length > 32);
-  const graphs = RUNS.map((run) => new Graph(run, wide ? 1150 : 560, (picked) => onPick(run, picked), (lane) => {
-    const { frame, changed } = moment(run);
-    return describeLane(run, lane, frame, changed.get(lane.link));
-  }));
+  const controls = { colouring: choices[RUNS.some((run) => run.wasPaused) ? 1 : 0], timeUs: null, goToTime };
+  const views = RUNS.map((run) => new FabricView(run, controls));
+  let timer = null;
 
   function paint() {
-    shown.value = whole.checked ? "whole run" : `${number(times[slider.value])} µs`;
-    RUNS.forEach((run, place) => {
-      const { frame, changed } = moment(run);
-      const stateOf = (lane) => {
-        const value = run.value(lane, colouring.metric, frame), change = changed.get(lane.link);
-        const gbps = (frame === WHOLE ? null : change?.gbps) ?? lane.gbps;
-        const level = value == null ? null : colouring.level(value, gbps);
-        return { level, down: change?.up === false, paused: run.value(lane, "paused", frame) > 0 };
-      };
-      const ended = frame == null && times[slider.value] > run.end_us;
-      graphs[place].paint(stateOf, colouring, ended ? `ended at ${number(run.end_us)} µs` : shown.value);
-    });
+    controls.timeUs = whole.checked ? null : times[slider.value];
+    slider.ariaValueText = shown.value = whole.checked ? "whole run" : `${number(controls.timeUs)} µs`;
+    views.forEach((view) => view.paint());
+    refreshTip();
   }
   function stop() {
     clearInterval(timer);
     [timer, play.textContent] = [null, "Play"];
+  }
+  function goToTime(timeUs) {
+    stop();
+    [slider.value, whole.checked] = [Math.max(times.findLastIndex((time) => time <= timeUs), 0), !times.length];
+    paint();
   }
   function advance() {
     slider.valueAsNumber += 1;
@@ -92,16 +133,26 @@ function showFabric(onPick) {
   };
   slider.oninput = () => { stop(); whole.checked = false; paint(); };
   whole.onchange = () => { stop(); paint(); };
-  const recolour = (place) => { colouring = choices[place]; paint(); };
+  const recolour = (place) => { controls.colouring = choices[place]; paint(); };
 
-  const pictures = graphs.map(({ svg }, place) =>
-    figure(isComparison() ? runLabel(RUNS[place]) : "fabric", svg, () => new XMLSerializer().serializeToString(svg)));
+  const wide = RUNS.length === 1 || RUNS.some((run) => run.hosts.length > 32);
   section("fabric", "Fabric",
     element("div", { className: "controls" },
-      chooser("colour", "Colour by", choices.map(({ name }) => name), recolour, choices.indexOf(colouring)),
-      play, slider, shown, element("label", {}, whole, " whole run")),
-    element("div", { className: wide ? "grid wide" : "grid" }, pictures),
-    aside("A link has a lane for each direction, coloured by the port that sends into it. "
-      + "Point at a lane for its figures; click a lane or a node for its charts below."));
-  paint();
+      chooser("colour", "Colour by", choices.map(({ name }) => name), recolour, choices.indexOf(controls.colouring)),
+      element("label", {}, whole, "whole run"), element("div", { className: "player" }, play, slider, shown)),
+    element("div", { className: wide ? "grid wide" : "grid" }, views.map((view) => view.figure)),
+    aside("A link has a lane for each direction, coloured by the port that sends into it. Point at a lane for its figures"
+      + (isShown("time") ? ", and click a lane or a node for its charts. The arrow keys and Enter do the same." : ".")));
+  for (const view of views) {
+    view.build();
+    whenResized(view.holder, () => view.build());
+  }
+  const trails = RUNS.flatMap((run) => run.trails);
+  goToTime((trails.find((trail) => trail.victim) ?? trails[0])?.at_us ?? busiest(times, controls.colouring));
+  return (run, lane) => {
+    const view = views[RUNS.indexOf(run)];
+    view.follow(Math.max(run.trails.findIndex(({ root }) => root && run.lane(root.node, root.port) === lane), 0));
+    view.figure.scrollIntoView();
+    view.graph.svg.focus({ preventScroll: true });
+  };
 }

@@ -18,9 +18,17 @@ function showHeader() {
     DATA.notes.map(aside)));
 }
 
+/** In a notebook's frame, the page says how tall it is, so that the frame can fit it. */
+function reportHeight() {
+  document.body.classList.add("framed");
+  new ResizeObserver(() => parent.postMessage({ closlabHeight: document.body.offsetHeight + 1 }, "*")).observe(document.body);
+}
+
+if (parent !== window) reportHeight();
 showHeader();
-showAnswer();
-if (RUNS.length) showFabric((run, picked) => focusSeries(run, picked));
-showFlows();
-const focusSeries = RUNS.length ? showSeries() : null;
+if (isShown("why") && DATA.explanations.length) showWhy();
+if (isShown("result")) showAnswer();
+const openFabric = isShown("fabric") && RUNS.length ? showFabric() : null;
+if (isShown("flows")) showFlows();
+const openCharts = isShown("time") && RUNS.length ? showSeries() : null;
 drawing.then(() => { document.body.dataset.drawn = "true"; });

@@ -5,28 +5,35 @@ const WHOLE = -1; // in place of a frame: the whole window
 class Run {
   constructor(detail) {
     Object.assign(this, detail);
-    this.name = DATA.variants[detail.variant].name;
+    this.name = variantLabel(DATA.variants[detail.variant]);
+    this.nodes = [...detail.switches.map(([name]) => name), ...detail.hosts];
     this.lanes = []; // a link has two: what each of its ends sends
-    const byPort = new Map();
+    this.byPort = new Map();
     const joined = new Set();
     detail.links.forEach(([a, aPort, b, bPort, gbps], link) => {
       const parallel = joined.size === joined.add(JSON.stringify([a, b].sort())).size;
       for (const [node, port, peer] of [[a, aPort, b], [b, bPort, a]]) {
         this.lanes.push({ node, port, peer, link, gbps, parallel, depth: [], rate: [], paused: [], quality: [] });
-        byPort.set(`${port} ${node}`, this.lanes.at(-1));
+        this.byPort.set(`${port} ${node}`, this.lanes.at(-1));
       }
     });
     for (const [node, port, sent, packets, peak, pausedUs, drops] of detail.ports) {
-      Object.assign(byPort.get(`${port} ${node}`), { sent, packets, peak, pausedUs, drops });
+      Object.assign(this.lane(node, port), { sent, packets, peak, pausedUs, drops });
     }
     this.series = detail.series.map(([node, port, queue, metric, text]) => {
-      const lane = byPort.get(`${port} ${node}`);
+      const lane = this.lane(node, port);
       const absent = metric === "quality" ? null : 0; // a queue or counter has no rows until it is used
       const values = text.split(",").map((value) => (value ? Number(value) : absent));
       const series = { node, lane, queue, metric, values };
       lane?.[metric]?.push(series);
       return series;
     });
+    this.wasPaused = this.lanes.some((lane) => lane.pausedUs);
+    this.hasVictim = Boolean(this.trails[0]?.victim ?? this.elsewhere);
+  }
+
+  lane(node, port) {
+    return this.byPort.get(`${port} ${node}`);
   }
 
   /** The frame whose interval holds this time; null outside the samples. */
@@ -61,4 +68,8 @@ class Run {
 }
 
 const RUNS = DATA.runs.map((detail) => new Run(detail));
+const endName = (lane) => `${lane.node}${lane.parallel ? `:${lane.port}` : ""}`;
+const laneName = (lane) => `${endName(lane)} → ${lane.peer}`;
+const linkName = (lane) => `${endName(lane)} – ${lane.peer}`;
+const pauseName = (lane) => `${lane.peer} pauses ${endName(lane)}`;
 const runLabel = (run) => (isComparison() ? `${run.name}, seed ${run.seed}` : DATA.title);

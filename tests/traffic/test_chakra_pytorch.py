@@ -83,7 +83,8 @@ def sent(result):
 
 
 GRADIENTS = tensor(5, 1_000_000)
-RING_US = pytest.approx(33 + 82, abs=2)  # its launch, and 1 MB at 100G
+SEND_US = 82  # each of two ranks sends 1 MB at 100 Gb/s, with its headers
+RING_US = pytest.approx(33 + SEND_US, abs=2)  # a collective also has its launch
 
 
 def test_a_collective_waits_for_the_stream_that_called_it_and_overlaps_what_follows(replay):
@@ -151,7 +152,7 @@ def test_a_batch_of_sends_and_receives_is_not_an_all_to_all(replay):
 
     result = replay(*map(process, range(3)))
     assert sent(result) == dict.fromkeys([(0, 1), (1, 2), (2, 0)], 1_000_000)
-    assert step_us(result) - 100 == RING_US
+    assert step_us(result) - 100 == pytest.approx(SEND_US, abs=2)
 
 
 def test_a_trace_with_files_missing_is_refused(replay):

@@ -227,3 +227,11 @@ def test_uneven_layouts_of_every_kind_finish_in_no_less_than_their_ideal_time(ru
     workload = training(2, 2, 4, 2, model=model, steps=2, gpu={"tflops": 0.1, "launch": "0us"}) | keys
     group = job(run, star(16, **FAST), workload)
     assert 0 < group["exposed_communication_us"] < 0.01 * group["step_time_us"]
+
+
+def test_fsdp_over_whole_servers_builds_no_queue_inside_them_and_so_is_skipped(run):
+    model = {"parameters": "100M", "layers": 1, "sequence": 16}
+    workload = training(data=16, model=model, fsdp=True)
+    result = run(scenario({"kind": "rail", "servers": 2}, workload, fast_forward="always"))
+    assert max(row["max_queue_bytes"] for row in result.ports) < 50_000
+    assert result.totals["fast_forwarded"] > 0.9

@@ -73,8 +73,16 @@ def rings(servers: Sequence[Server], size_bytes: int) -> list[list[Hop]]:
 
 
 def _through(server: Server, entry: Host, exit_: Host, following: Host) -> list[Hop]:
-    """A ring's hops from a server's `entry` to the next server. If it must leave by the same GPU, that one relays."""
-    order = [entry, *(rank for rank in server.ranks if rank is not entry and rank is not exit_)]
+    """A ring's hops from a server's `entry` to the next server. If it must leave by the same GPU, that one relays.
+
+    It goes round the server's ranks, the long way to `exit_`. So a GPU has the same neighbours in all channels, and
+    their messages queue at their sender, not in the inner switch.
+    """
+    place = server.ranks.index(entry)
+    others = server.ranks[place + 1 :] + server.ranks[:place]
+    if exit_ in others[: len(others) // 2]:
+        others.reverse()
+    order = [entry, *(rank for rank in others if rank is not exit_)]
     if exit_ is not entry:
         order.append(exit_)
     relay = [exit_] if order[-1] is not exit_ and server.can_relay else []

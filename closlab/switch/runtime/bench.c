@@ -78,7 +78,7 @@ static void enqueue(Chassis *chassis, Packet *packet, uint32_t port, uint32_t pr
         return;
     }
     packet->port = port;
-    packet->arrival = (uint16_t)priority;
+    packet->enq_depth = priority;  // there are no queues here, so the field is free
     packet->time_ps = *chassis->now_ps;
     push(&((Bench *)chassis)->waiting, packet, QUEUED);
 }
@@ -116,10 +116,10 @@ EXPORT int bench_send(Bench *bench, Pipeline *pipeline, uint32_t port, const uin
             pipeline->reenter(pipeline, packet);
             continue;
         }
-        Dequeue dequeue = {packet->time_ps, packet->port, packet->arrival, settings->enq_depth, settings->deq_depth};
+        Dequeue dequeue = {packet->time_ps, packet->port, packet->enq_depth, settings->enq_depth, settings->deq_depth};
         if (!(packet = pipeline->egress(pipeline, packet, &dequeue))) continue;
         packet->port = dequeue.port;  // egress may have returned a new packet
-        packet->arrival = (uint16_t)dequeue.priority;
+        packet->enq_depth = dequeue.priority;
         push(&bench->finished, packet, SENT);
     }
     if (!bench->waiting.first) return 1;
@@ -138,7 +138,7 @@ EXPORT int bench_take(Bench *bench, Output *output) {
     if (!packet) return 0;
     output->is_notification = packet->kind == NOTIFICATION;
     output->port = packet->port;
-    output->priority = packet->arrival;
+    output->priority = packet->enq_depth;
     output->length = packet->length;
     memset(output->bytes, 0, packet->length);
     memcpy(output->bytes, packet->bytes, packet->stored);

@@ -10,6 +10,7 @@
 #include "fast_forward/batches.c"
 #include "fast_forward/nic_turns.c"
 #include "fast_forward/sharing.c"
+#include "fast_forward/trains.c"
 #include "fast_forward/decisions.c"
 #include "fast_forward/watch_ports.c"
 #include "fast_forward/watch_nics.c"

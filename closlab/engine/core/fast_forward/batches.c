@@ -35,12 +35,15 @@ static inline void spoil_batch(Engine *e, Track *t) {
 static COLD void upset(Engine *e, Track *t) {
     spoil_batch(e, t);
     forget_spans(t);
+    t->has_one_path = false;
+    load_touch(e, load_of(e, t->tx->qp.port));
     wake_soon(e, t);
 }
 
 static bool plugins_are_at_rest(const Engine *e, Track *t) {
     if (!t->has_packet_hooks) return true;
-    return sample_plugins(e, t->tx, &t->words) < WORD_SAMPLES - 1 && t->words.samples >= WORD_SAMPLES;
+    return sample_plugins(e, t->tx, &t->words, !t->batch.is_spoiled) < WORD_SAMPLES - 1 &&
+           t->words.samples >= WORD_SAMPLES;
 }
 
 static void prove(const Engine *e, Track *t) {
@@ -63,6 +66,7 @@ static APART void end_batch(Engine *e, Track *t) {
     t->is_proven = false;
     if (t->clean_batches >= CLEAN_BATCHES && is_at_rest && !t->tx->shares_rate) prove(e, t);
     close_counts(e, t);
+    t->has_one_path = is_whole && takes_one_path(t);
     watch_rate(e, t, is_whole);
     begin_batch(e, t);
     load_touch(e, load_of(e, t->tx->qp.port));

@@ -153,6 +153,7 @@ static void decide(Engine *e) {
             PortLoad *load = take_dirty(&ff->dirty_hosts);
             share_nic(e, load);
             check_port_load(e, load);
+            plan_trains(e, load);
         } else if (ff->dirty_switches) {
             check_port_load(e, take_dirty(&ff->dirty_switches));
         } else if (ff->candidates) {

@@ -56,11 +56,14 @@ static double split_of(const Tally *tally, enum Period period) {
     return is_even ? 1.0 / exits.queues : packets / exits.packets;
 }
 
+// By how many packets two counts along a path may differ, only because of the frames that were on their way.
+static inline double count_slack(const Track *t) { return t->has_had_trains ? 2 * LONGEST_TRAIN : 2; }
+
 static double replies_each(const Track *t, enum Period period) {
     double replies = exits_of(t, t->rx->qp.host, true, period).packets, received = t->received[period];
     double usual = 1.0 / t->tx->qp.config.nic->ack_every;
     if (!(received > 0)) return 0;
-    return distance(replies, usual * received) <= 2 ? usual : replies / received;
+    return distance(replies, usual * received) <= count_slack(t) ? usual : replies / received;
 }
 
 // How many packets reach a node for each data packet that is sent.
@@ -97,7 +100,7 @@ static void learn_counter(const Track *t, Tally *tally, enum Period period) {
     double arrivals = tally->node ? arrivals_at(t, tally->node, tally->is_reply) : 1;
     double counted = tally->counts[period][PACKETS];
     // A switch may count a packet in ingress that has not left it yet.
-    bool counts_all = counted > 2 && distance(counted, passed) <= 2;
+    bool counts_all = counted > count_slack(t) && distance(counted, passed) <= count_slack(t);
     tally->each[PACKETS] = passed > 0 ? arrivals * (counts_all ? 1 : counted / passed) : 0;
     scale_quantities(tally, period);
 }
@@ -126,6 +129,12 @@ static bool learn_footprint(Engine *e, Track *t, enum Period period) {
     if (t->mode != MODE_IDLE) track_update_loads(e, t);
     return is_lossless && distance(arrivals_at(t, t->rx->qp.host, false), 1) < 1e-9 &&
            distance(arrivals_at(t, t->tx->qp.host, true), replies) < 1e-9;
+}
+
+static bool takes_one_path(const Track *t) {
+    for (const Tally *tally = t->ports; tally; tally = tally->next)
+        if (carries_data(tally) && tally->each[PACKETS] != 1) return false;
+    return true;
 }
 
 // Adds the batch's counts to the recent ones, and forgets the ports that the batch did not use.

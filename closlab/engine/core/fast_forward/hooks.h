@@ -9,7 +9,7 @@ static APART void fast_forward_on_post(Engine *, Sender *);
 static APART void fast_forward_before_control(Engine *, Sender *);  // its control's timer or CNP hook will be called
 static APART void fast_forward_on_pace(Engine *, Sender *);         // its congestion control has been called
 static APART void fast_forward_on_close(Engine *, QueuePair *);
-static APART void fast_forward_on_nic_frame(Engine *, Port *, unsigned queue, const Packet *);
+static APART void fast_forward_on_nic_frame(Engine *, Port *, unsigned queue, Packet *);
 // Takes the place of `queue_pair_receive`.
 static APART void fast_forward_receive(Engine *, QueuePair *, Packet *);
 static COLD void fast_forward_before_rewiring(Engine *);  // a link, or a host's choice among its links, will change

@@ -6,6 +6,7 @@ static void watch_fabric(Engine *e) {
     ff->by_flow = arena_take(&e->arena, e->config.flows, sizeof *ff->by_flow);
     ff->loads = arena_take(&e->arena, e->config.ports, sizeof *ff->loads);
     ff->watches = arena_take(&e->arena, e->config.nodes, sizeof *ff->watches);
+    ff->marks_from_bytes = UINT32_MAX;
     timer_init(&ff->decide, decide_due);
     for (Node *node = e->nodes; node < e->nodes + e->config.nodes; node++) {
         ff->watches[node->number].node = node;

@@ -78,7 +78,7 @@ static void begin_skipping(Engine *e, Track *t, enum Mode mode) {
     t->timed_end = 0;
     t->landmarks.end = tx->fresh;
     double position = (double)bytes_before(tx, tx->fresh);
-    double unsent_bytes = t->packet_bytes - t->rate * (double)(e->status.now_ps - tx->sent_ps);
+    double unsent_bytes = t->last_train * t->packet_bytes - t->rate * (double)(e->status.now_ps - tx->sent_ps);
     position -= MAX(unsent_bytes, 0);
     // What waits in queues has yet to pass the bottleneck.
     if (mode == MODE_STEADY) position = MIN(position, (double)t->rx->delivered_bytes + t->rate * flight_ps(e, t));
@@ -122,7 +122,7 @@ static inline double last_packet_lag_ps(const Track *t) {
 static void run_timer_due(Engine *e, Timer *timer) {
     Track *t = OWNER(Track, timer, timer);
     if (e->status.now_ps < t->run_end_ps) {
-        if (t->mode == MODE_UNCONGESTED) t->clean_batches = 0;
+        if (t->mode == MODE_UNCONGESTED) t->batch.sent = t->batch.played_ps = 0;  // a whole batch must prove it again
         t->is_proven = false;
         wake_soon(e, t);
         return;

@@ -9,6 +9,8 @@
 // - Steady: it is congested, but its measured rate has settled (steadiness.c). That holds only until a connection
 //   starts or stops on one of its ports.
 //
+// A long connection that is neither may still be played in trains of a few packets (trains.c).
+//
 // The connections that send data through one port are either all played or all skipped (decisions.c). All of this is
 // the coordinator's work, so it may touch any node.
 #pragma once
@@ -72,7 +74,10 @@ struct PortLoad {
     uint32_t senders[MODES];    // the users that carry data
     PortLoad *next_dirty;
     bool is_dirty, on_host, is_stretched, has_had_strangers;
-    double backlog_ps;  // how long the queue of skipped packets would take to drain, as of `backlog_at_ps`
+    bool has_train_headroom;
+    uint8_t data_queues;    // a bit for each queue that data has used
+    uint8_t train_packets;  // at a NIC: the length of its senders' trains
+    double backlog_ps;      // how long the queue of skipped packets would take to drain, as of `backlog_at_ps`
     uint64_t backlog_at_ps;
     uint64_t changed_ps;               // when a connection last started or stopped sending data here
     uint64_t shy_until_ps;             // no data is skipped here before this, because of frames without a track
@@ -101,11 +106,19 @@ typedef struct Landmarks {
     Timer delivery, confirmation;
 } Landmarks;
 
+// The marks of a train that its receiver has yet to take. The nth bit's is due after n spacings.
+typedef struct TrainMarks {
+    unsigned bits;
+    uint64_t first_ps, spacing_ps;
+    Timer timer;
+} TrainMarks;
+
 // One word of a plug-in's state, as it was when it was last sampled (plugin_state.c).
 typedef struct Word {
     uint64_t value;
     int32_t run;     // the changes in a row that went the same way; negative if that was down
-    uint32_t quiet;  // samples since the last change
+    uint16_t quiet;  // samples since the last change
+    uint16_t turns;  // how often it has changed direction while nothing happened to the connection
 } Word;
 
 typedef struct Words {
@@ -183,6 +196,11 @@ struct Track {
     const Tally *last_uplink;
     uint64_t walk, next_try_ps;
     Words words;
+    bool has_one_path, has_had_trains;
+    uint8_t last_train;        // the packets that its last frame stood for
+    uint32_t message_packets;  // on average
+    uint32_t owed_acks;        // for the packets of trains
+    TrainMarks marks;
     Stay stay;
 };
 
@@ -199,7 +217,9 @@ struct FastForward {
     uint64_t quiet_from_ps;  // links last changed just before this
     uint64_t walks;
     uint32_t skippers, undelivered_landmarks;
-    bool is_stopped;
+    uint32_t marks_from_bytes;  // the shallowest queue at which a packet was marked, or drew a random number
+    uint32_t spares_to_bytes;   // the deepest at which one drew a random number and was not marked
+    bool is_stopped, forbids_trains;
     const uint64_t *news_ps, *news_end;
     Map register_cells;
     // What the pipeline has done for the packet that is in it.
@@ -219,6 +239,19 @@ static inline double distance(double a, double b) { return a > b ? a - b : b - a
 
 static inline PortLoad *load_of(const Engine *e, const Port *port) {
     return &e->fast_forward->loads[port_index(e, port)];
+}
+
+// Which packets of a train are marked. If all are, the frame's own header says so.
+static inline unsigned train_marks(const Packet *packet) {
+    bool are_all = (frame_tos(packet) & 3) == ECN_MARKED;
+    return are_all ? (1u << train_packets(packet)) - 1 : packet->train >> TRAIN_COUNT_BITS;
+}
+
+// When the next known start or event is.
+static inline uint64_t next_news_ps(Engine *e) {
+    FastForward *ff = e->fast_forward;
+    while (ff->news_ps < ff->news_end && *ff->news_ps < e->status.now_ps) ff->news_ps++;
+    return ff->news_ps < ff->news_end ? *ff->news_ps : NEVER;
 }
 
 // The spans so far say nothing of what is to come.

@@ -93,7 +93,7 @@ static void end_span(const Engine *e, Track *t) {
     memmove(stay->spans, stay->spans + 1, (SPANS - 1) * sizeof span);
     stay->spans[SPANS - 1] = span;
     stay->watched_ps += span.lasted_ps;
-    uint32_t longest_run = sample_plugins(e, t->tx, &stay->words);
+    uint32_t longest_run = sample_plugins(e, t->tx, &stay->words, false);
     stay->is_steady = ++stay->span_count >= SPANS && has_settled(e, t, longest_run);
 }
 
@@ -128,14 +128,9 @@ static double unseen_change_bytes(const Track *t) {
 
 // Until when a steady connection may be skipped. It wakes ahead of the next news, in time to fill its queues again.
 static uint64_t steady_until_ps(Engine *e, const Track *t) {
-    FastForward *ff = e->fast_forward;
     const Stay *stay = &t->stay;
     double trusted_ps = (double)stay->watched_ps * (stay->is_regulated ? REGULATED_TRUST : CALM_TRUST);
     if (t->has_packet_hooks && !stay->is_regulated) trusted_ps = MIN(trusted_ps, unseen_change_bytes(t) / stay->rate);
-    while (ff->news_ps < ff->news_end && *ff->news_ps < e->status.now_ps) ff->news_ps++;
-    if (ff->news_ps < ff->news_end) {
-        double refill_ps = 2 * (double)stay->spans[SPANS - 1].lasted_ps;
-        trusted_ps = MIN(trusted_ps, (double)(*ff->news_ps - e->status.now_ps) - refill_ps);
-    }
-    return after_ps(e, trusted_ps);
+    double refill_ps = 2 * (double)stay->spans[SPANS - 1].lasted_ps;
+    return after_ps(e, MIN(trusted_ps, (double)(next_news_ps(e) - e->status.now_ps) - refill_ps));
 }

@@ -34,6 +34,7 @@ static bool is_skippable(const Sender *tx) {
 static APART void fast_forward_on_start(Engine *e, Sender *tx) {
     FastForward *ff = e->fast_forward;
     const NicConfig *nic = tx->qp.config.nic;
+    if (has_packet_hooks(nic) || tx->is_gated || tx->shares_rate) forbid_trains(e);
     if (!is_skippable(tx) || (!is_jobs(&tx->qp) && tx->qp.packets < FEWEST_TRACKED)) return;
     QueuePair *peer = end_wake(e, tx->qp.number, false);
     // Each of a job's messages may end in a short packet.
@@ -48,6 +49,8 @@ static APART void fast_forward_on_start(Engine *e, Sender *tx) {
                  .has_packet_hooks = has_packet_hooks(nic),
                  .packet_bytes = (double)peer->config.bytes / packets,
                  .udp_overhead = AT_EXTENSION - AT_UDP + ICRC_BYTES + RETH_BYTES * with_reth + padding,
+                 .message_packets = (uint32_t)MIN(packets / messages, UINT32_MAX),
+                 .last_train = 1,
                  .one_way_ps = NEVER,
                  .way_back_ps = NEVER,
                  .entered_ps = NEVER,
@@ -58,6 +61,7 @@ static APART void fast_forward_on_start(Engine *e, Sender *tx) {
     timer_init(&t->timer, run_timer_due);
     timer_init(&t->landmarks.delivery, delivery_due);
     timer_init(&t->landmarks.confirmation, confirmation_due);
+    timer_init(&t->marks.timer, mark_due);
     begin_batch(e, t);
 }
 
@@ -87,6 +91,7 @@ static APART void fast_forward_on_pace(Engine *e, Sender *tx) {
     t->last_rate_bps = pace->rate_bps;
     t->last_window_bytes = pace->window_bytes;
     if (t->has_packet_hooks) spoil_batch(e, t);
+    if (tx->is_gated) forbid_trains(e);
     if (t->mode == MODE_UNCONGESTED) load_touch(e, load_of(e, tx->qp.port));
     else if (!t->stay.is_regulated) {
         t->stay.is_steady = false;
@@ -118,21 +123,24 @@ static inline void note_data_sent(Engine *e, Track *t, const uint8_t *headers) {
         span->was_gated = true;
         spoil_batch(e, t);
     }
-    span->sent++;
+    span->sent += t->last_train;
     span->most_in_flight = MAX(span->most_in_flight, tx->fresh - t->rx->qp.done);
-    if (UNLIKELY(++t->batch.sent >= t->batch.size)) {
+    if (UNLIKELY((t->batch.sent += t->last_train) >= t->batch.size)) {
         end_batch(e, t);
         if (t->is_proven || t->stay.is_steady) try_soon(e, t);
     }
     if (tx->next >= tx->posted && !tx->resend_count) track_set_mode(e, t, MODE_IDLE);
 }
 
-static APART void fast_forward_on_nic_frame(Engine *e, Port *port, unsigned queue, const Packet *packet) {
+static APART void fast_forward_on_nic_frame(Engine *e, Port *port, unsigned queue, Packet *packet) {
     Sighting seen = sight(e, packet);
     Track *t = seen.track;
     // A script's frame may look like a connection's own.
     if (seen.udp_bytes && (t->tx->sent_ps != e->status.now_ps || t->tx->qp.host != port->node)) seen = (Sighting){0};
     if (seen.udp_bytes && t->mode == MODE_IDLE) track_set_mode(e, t, MODE_PLAYED);  // to send packets again
+    if (seen.udp_bytes) couple_data(e, t, load_of(e, port), packet);
+    else if (seen.is_reply) couple_acks(t, packet);
+    seen.packets = (uint8_t)train_packets(packet);
     if (tally_frame(e, port, queue, packet, seen)) note_data_sent(e, t, frame_roce(packet));
 }
 
@@ -146,10 +154,12 @@ static inline void watch_receiver(Engine *e, Track *t, Packet *packet) {
     int64_t index = index_of(&rx->qp, packet, t->tx->fresh);
     if (UNLIKELY(t->landmarks.delivered < t->landmarks.added) && index > 0) deliver_landmarks(e, t, (uint64_t)index);
     if (UNLIKELY(is_data && index < (int64_t)t->jumped_end && !roce_is_resent(packet->bytes))) return;
+    if (UNLIKELY(t->marks.bits) && is_data) take_marks(e, t, NEVER);
+    if (packet->train) uncouple(e, t, packet, (uint64_t)index);
     uint64_t delivered_bytes = rx->delivered_bytes, marks = rx->ecn_marked, cnps = rx->cnps, late = rx->out_of_order;
     queue_pair_receive(e, &rx->qp, packet);
     if (!is_data) return;
-    t->received[IN_BATCH]++;
+    t->received[IN_BATCH] += train_packets(packet);
     tally_own_count(t, &rx->ecn_marked, marks);
     tally_own_count(t, &rx->cnps, cnps);
     tally_own_count(t, &rx->out_of_order, late);

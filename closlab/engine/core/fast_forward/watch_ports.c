@@ -8,7 +8,8 @@
 typedef struct Sighting {
     Track *track;  // NULL for a stranger: a frame that belongs to no track
     bool is_reply, is_probe;
-    uint32_t udp_bytes;  // of a data packet; 0 for any other
+    uint16_t udp_bytes;  // of a data packet; 0 for any other
+    uint8_t packets;     // that it stands for
 } Sighting;
 
 static inline Sighting sight(const Engine *e, const Packet *packet) {
@@ -18,7 +19,8 @@ static inline Sighting sight(const Engine *e, const Packet *packet) {
     bool is_reply = number & 1;
     if (!t || get32(b + AT_DST) != (is_reply ? &t->rx->qp : &t->tx->qp)->peer_address) return (Sighting){0};
     bool is_data = !is_reply && opcode_is_data(b[AT_OPCODE]);
-    return (Sighting){t, is_reply, !is_reply && !is_data, is_data ? get16(b + AT_UDP_LENGTH) : 0};
+    return (Sighting){t, is_reply, !is_reply && !is_data, is_data ? (uint16_t)get16(b + AT_UDP_LENGTH) : 0,
+                      (uint8_t)train_packets(packet)};
 }
 
 // Nothing says when the next stranger will come, and each adds to the queue of a link that is full. So the port stays
@@ -57,6 +59,7 @@ static APART Tally *look_up_tally(PortLoad *load, unsigned queue, Sighting seen)
     if (!tally->track)
         tally_add(t, &t->ports, tally,
                   (Tally){.load = load, .node = load->port->node, .queue = (uint8_t)queue, .is_reply = seen.is_reply});
+    if (!seen.is_reply) load->data_queues |= (uint8_t)(1u << queue);
     memmove(load->recent + 1, load->recent, sizeof load->recent - sizeof *load->recent);
     return load->recent[0] = tally;
 }
@@ -74,8 +77,10 @@ static inline Tally *tally_frame(Engine *e, Port *port, unsigned queue, const Pa
     if (!tally) tally = look_up_tally(load, queue, seen);
     if (UNLIKELY(!tally->is_used)) note_new_queue(e, tally);
     if (UNLIKELY(!(tally->counts[IN_BATCH][PACKETS] > 0))) tally->peer = e->ports[port->peer].node;
-    tally->counts[IN_BATCH][PACKETS]++;
-    tally->counts[IN_BATCH][BYTES] += (double)packet->length - seen.udp_bytes;
+    tally->counts[IN_BATCH][PACKETS] += seen.packets;
+    tally->counts[IN_BATCH][BYTES] += seen.packets * ((double)packet->length - seen.udp_bytes);
+    port->queues[queue].counters.tx_packets += seen.packets - 1u;
+    port->queues[queue].counters.tx_bytes += (seen.packets - 1u) * packet->length;
     if (seen.is_reply) return NULL;
     if (UNLIKELY(port->paused_ps != load->paused_ps)) note_pauses(e, tally);
     return tally;
@@ -83,7 +88,7 @@ static inline Tally *tally_frame(Engine *e, Port *port, unsigned queue, const Pa
 
 // What a data packet has met on its way out of a switch.
 typedef struct Effects {
-    bool was_marked;
+    uint8_t packets, marks;
     bool was_diced;    // the program drew a random number for it, as RED does
     bool was_pausing;  // the port by which it came has stopped its peer, mostly because of this queue
 } Effects;
@@ -92,10 +97,13 @@ typedef struct Effects {
 static inline void note_depth(Engine *e, Tally *tally, Effects effects) {
     PortLoad *load = tally->load;
     uint32_t depth = load->port->bytes;
-    tally->counts[IN_BATCH][DEPTH_BYTES] += load->port->queues[tally->queue].bytes;
-    tally->counts[IN_BATCH][MARKS] += effects.was_marked;
+    tally->counts[IN_BATCH][DEPTH_BYTES] += (double)effects.packets * load->port->queues[tally->queue].bytes;
+    tally->counts[IN_BATCH][MARKS] += effects.marks;
     load->deepest_bytes = MAX(load->deepest_bytes, depth);
-    if (LIKELY(!(effects.was_marked | effects.was_diced | effects.was_pausing))) return;
+    if (LIKELY(!(effects.marks | effects.was_diced | effects.was_pausing))) return;
     load->reacts_at_bytes = MIN(load->reacts_at_bytes, effects.was_pausing ? depth / 2 : depth - depth / 8);
+    FastForward *ff = e->fast_forward;
+    if (effects.marks | effects.was_diced) ff->marks_from_bytes = MIN(ff->marks_from_bytes, depth);
+    if (effects.was_diced && !effects.marks) ff->spares_to_bytes = MAX(ff->spares_to_bytes, depth);
     spoil_batch(e, tally->track);
 }

@@ -6,6 +6,8 @@
 
 // A register's cell may go round a cycle, as a round robin does, if that is short enough for a batch to cover.
 enum { LONGEST_CYCLE = SMALLEST_BATCH };
+// With so many cells on record, no more are added for a switch that is being disturbed anyway.
+enum { MOST_CELLS = 65536 };
 
 typedef struct RegisterCell {
     uint64_t lowest, highest;
@@ -15,17 +17,21 @@ typedef struct RegisterCell {
 
 static inline SwitchWatch *watch_of(const Node *sw) { return &sw->engine->fast_forward->watches[sw->number]; }
 
-static void on_clock_read(Chassis *chassis) {
-    Node *sw = (Node *)chassis;
+// The program has done something that each packet must be played for.
+static inline void note_restless(const Node *sw) {
+    forbid_trains(sw->engine);
     disturb_switch(sw->engine, watch_of(sw));
 }
+
+static void on_clock_read(Chassis *chassis) { note_restless((Node *)chassis); }
 
 static void on_register_change(Chassis *chassis, const void *address, uint64_t before, uint64_t after) {
     Node *sw = (Node *)chassis;
     SwitchWatch *watch = watch_of(sw);
-    if (watch->quiet_from_ps > sw->engine->status.now_ps && sw->engine->fast_forward->register_cells.count > 1 << 16)
-        return;
-    RegisterCell *cell = map_record(&sw->engine->fast_forward->register_cells, (uintptr_t)address, sizeof *cell);
+    Map *cells = &sw->engine->fast_forward->register_cells;
+    forbid_trains(sw->engine);
+    if (watch->quiet_from_ps > sw->engine->status.now_ps && cells->count > MOST_CELLS) return;
+    RegisterCell *cell = map_record(cells, (uintptr_t)address, sizeof *cell);
     if (!cell->run) cell->lowest = cell->highest = before;
     cell->run = cell->is_rising == (after > before) ? MIN(cell->run, LONGEST_CYCLE) + 1 : 1;
     cell->is_rising = after > before;
@@ -38,21 +44,25 @@ static void on_count(Chassis *chassis, uint64_t *counter, uint64_t bytes) {
     Node *sw = (Node *)chassis;
     FastForward *ff = sw->engine->fast_forward;
     if (ff->count_total < MOST_COUNTS) ff->counts[ff->count_total++] = (struct Count){counter, bytes};
-    else disturb_switch(sw->engine, watch_of(sw));
+    else note_restless(sw);
 }
 
 static void on_draw(Chassis *chassis) { ((Node *)chassis)->engine->fast_forward->has_drawn = true; }
 
 static const Witness WITNESS = {on_clock_read, on_register_change, on_count, on_draw};
 
-// Gives a connection what the pipeline has done for one of its packets.
-static inline void take_counts(Engine *e, const Node *sw, Sighting seen) {
+// Gives a connection what one pass through the pipeline has done, which stands for so many of its packets.
+static inline void take_counts(Engine *e, const Node *sw, Sighting seen, unsigned packets) {
     FastForward *ff = e->fast_forward;
     Track *t = seen.is_probe ? NULL : seen.track;
-    for (const struct Count *count = ff->counts; t && count < ff->counts + ff->count_total; count++)
-        tally_counter(t, sw, count->counter, seen.is_reply, 1, (double)count->bytes - seen.udp_bytes);
+    for (const struct Count *count = ff->counts; t && count < ff->counts + ff->count_total; count++) {
+        tally_counter(t, sw, count->counter, seen.is_reply, packets, packets * ((double)count->bytes - seen.udp_bytes));
+        count->counter[0] += packets - 1;
+        count->counter[1] += (packets - 1) * count->bytes;
+    }
     if (UNLIKELY(ff->has_drawn) && t && !t->meets_chance) {
         t->meets_chance = true;
+        forbid_trains(e);
         spoil_batch(e, t);
     }
     ff->count_total = 0;
@@ -64,51 +74,105 @@ static void watched_ingress(Pipeline *pipeline, Packet *packet, uint32_t port) {
     Engine *e = watch->node->engine;
     Sighting seen = sight(e, packet);
     size_t outbox_size = e->outbox_size;
+    if (packet->train) note_train(e, watch->node, packet);
     watch->inner->ingress(watch->inner, packet, port);
-    if (UNLIKELY(e->outbox_size != outbox_size)) disturb_switch(e, watch);
-    take_counts(e, watch->node, seen);
+    if (UNLIKELY(e->outbox_size != outbox_size)) note_restless(watch->node);
+    take_counts(e, watch->node, seen, seen.packets);
 }
 
 static void watched_reenter(Pipeline *pipeline, Packet *packet) {
     SwitchWatch *watch = (SwitchWatch *)pipeline;
     watch->inner->reenter(watch->inner, packet);
-    disturb_switch(watch->node->engine, watch);
-    take_counts(watch->node->engine, watch->node, (Sighting){0});
+    note_restless(watch->node);
+    take_counts(watch->node->engine, watch->node, (Sighting){0}, 1);
 }
 
-static inline void note_uplink(Tally *tally) {
+static inline void note_uplink(Tally *tally, unsigned packets) {
     Track *t = tally->track;
+    tally->load->port->queues[tally->queue].first_transmissions += packets - 1;
     tally->is_uplink = true;
     tally->counts[IN_BATCH][PATH_CHANGES] += t->last_uplink && t->last_uplink != tally;
     t->last_uplink = tally;
 }
 
-static inline void watch_departure(Engine *e, Port *port, unsigned queue, const Packet *packet, Sighting seen) {
+static inline void watch_departure(Engine *e, Port *port, unsigned queue, const Packet *packet, Sighting seen,
+                                   unsigned marks) {
     Tally *tally = tally_frame(e, port, queue, packet, seen);
     if (!tally) return;
     FastForward *ff = e->fast_forward;
     const Node *sw = port->node;
     const Port *from = &e->ports[sw->arrival_port];
     // A draw for a packet that leaves a queue behind it is taken to depend on that queue.
-    Effects effects = {.was_marked = (frame_tos(packet) & 3) == ECN_MARKED && !(sw->kind & KIND_MARKED),
+    Effects effects = {.packets = seen.packets,
+                       .marks = (uint8_t)marks,
                        .was_diced = ff->has_drawn && port->bytes,
                        .was_pausing =
                            from->pausing && 2 * port->bytes >= from->queues[sw->kind & KIND_CLASS].arrived.bytes};
     ff->has_drawn &= !effects.was_diced;
     note_depth(e, tally, effects);
-    if (from->is_edge && !port->is_edge) note_uplink(tally);
+    if (from->is_edge && !port->is_edge) note_uplink(tally, seen.packets);
+}
+
+static inline bool is_newly_marked(const Node *sw, const Packet *packet) {
+    return (frame_tos(packet) & 3) == ECN_MARKED && !(sw->kind & KIND_MARKED);
+}
+
+static Packet *copy_queued(Engine *e, const Packet *packet) {
+    return memcpy(packet_new(e, packet_capacity(packet)), packet, (size_t)PACKET_SMALLEST << packet->pool);
+}
+
+// Where a random number decides on a mark, each packet of a train goes through egress. `first` has already, and
+// `queued` is as that was before. Returns the frame that goes on, with the marks of all.
+static APART Packet *dice_train(SwitchWatch *watch, Packet *first, const Packet *queued, const Dequeue *dequeue) {
+    Node *sw = watch->node;
+    Engine *e = sw->engine;
+    Sighting seen = sight(e, first);
+    unsigned marks = is_newly_marked(sw, first);
+    for (unsigned place = 1; place < seen.packets; place++) {
+        Packet *next = copy_queued(e, queued);
+        next->train = 0;
+        e->fast_forward->has_drawn = false;
+        take_counts(e, sw, seen, 1);
+        if (!(next = watch->inner->egress(watch->inner, next, dequeue))) {
+            note_restless(sw);
+            continue;
+        }
+        marks |= (unsigned)is_newly_marked(sw, next) << place;
+        if (is_newly_marked(sw, first)) memcpy(first->bytes, next->bytes, MIN(first->stored, next->stored));
+        packet_free(e, next);
+    }
+    first->train |= (uint16_t)(marks << TRAIN_COUNT_BITS);
+    e->fast_forward->has_drawn = true;
+    return first;
 }
 
 static Packet *watched_egress(Pipeline *pipeline, Packet *packet, const Dequeue *dequeue) {
     SwitchWatch *watch = (SwitchWatch *)pipeline;
-    Engine *e = watch->node->engine;
+    Node *sw = watch->node;
+    Engine *e = sw->engine;
     size_t outbox_size = e->outbox_size;
+    unsigned packets = train_packets(packet), marked_before = packet->train >> TRAIN_COUNT_BITS;
+    Port *port = port_numbered(sw, dequeue->port);
+    Packet *queued = NULL;
+    if (packets > 1) {
+        packet->length = (uint16_t)(packet->length / packets);
+        if (port && port->bytes > e->fast_forward->marks_from_bytes / 2) queued = copy_queued(e, packet);
+    }
     packet = watch->inner->egress(watch->inner, packet, dequeue);
-    Port *port = packet ? port_numbered(watch->node, dequeue->port) : NULL;
-    Sighting seen = port ? sight(e, packet) : (Sighting){0};
-    if (UNLIKELY(!port || e->outbox_size != outbox_size)) disturb_switch(e, watch);
-    if (port) watch_departure(e, port, dequeue->priority, packet, seen);
-    take_counts(e, watch->node, seen);
+    bool is_diced = queued && packet && e->fast_forward->has_drawn;
+    if (is_diced) packet = dice_train(watch, packet, queued, dequeue);
+    if (queued) packet_free(e, queued);
+    if (UNLIKELY(!packet || !port)) {
+        note_restless(sw);
+        take_counts(e, sw, (Sighting){0}, 1);
+        return packet;
+    }
+    if (UNLIKELY(e->outbox_size != outbox_size)) note_restless(sw);
+    unsigned marks = sw->kind & KIND_MARKED ? 0 : (unsigned)__builtin_popcount(train_marks(packet) & ~marked_before);
+    port->queues[dequeue->priority].counters.ecn_marked += marks - is_newly_marked(sw, packet);
+    Sighting seen = sight(e, packet);
+    watch_departure(e, port, dequeue->priority, packet, seen, marks);
+    take_counts(e, sw, seen, is_diced ? 1 : packets);
     return packet;
 }
 
@@ -119,4 +183,5 @@ static void watch_switch(Node *sw) {
     watch->inner = sw->pipeline;
     sw->pipeline = &watch->pipeline;
     sw->chassis.witness = &WITNESS;
+    sw->chassis.enqueue = enqueue_train;
 }

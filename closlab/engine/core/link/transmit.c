@@ -42,14 +42,20 @@ static void send_control_frame(Engine *e, Port *port, Packet *packet, const Flow
     put_on_link(e, port, packet, port->busy_until_ps + flight_ps, NULL);
 }
 
+// Keeps the link busy with a frame and the rest of its train, and returns when the frame's last bit will have arrived.
+static inline uint64_t occupy_link(const Engine *e, Port *port, const Packet *packet, uint32_t bytes) {
+    uint64_t frame_ps = sending_ps(port, bytes);
+    port->busy_until_ps = e->status.now_ps + frame_ps * train_packets(packet);
+    return e->status.now_ps + frame_ps + port->flight_ps;
+}
+
 static APART void send_by_slow_path(Engine *e, Port *port, Packet *packet, QueueCounters *counters) {
     uint32_t bytes = wire_bytes(packet);
     if (port->unframed && frame_type(packet) == ETHERTYPE_CELL) {
         bytes = packet->length - (uint32_t)CELL_SAVING;
         counters->cells += port->link.up;
     }
-    port->busy_until_ps = e->status.now_ps + sending_ps(port, bytes);
-    uint64_t arrival_ps = port->busy_until_ps + port->flight_ps;
+    uint64_t arrival_ps = occupy_link(e, port, packet, bytes);
     for (LinkEnd *end = port->link_ends; end; end = end->next)
         if (end->control->sent) end->control->sent(e, end, packet);
     if (port->cut) arrival_ps = e->status.now_ps + sending_ps(port, CUT_BYTES) + port->flight_ps;
@@ -63,6 +69,5 @@ static INLINED void link_send(Engine *e, Port *port, Packet *packet, QueueCounte
         send_by_slow_path(e, port, packet, counters);
         return;
     }
-    port->busy_until_ps = e->status.now_ps + sending_ps(port, wire_bytes(packet));
-    deliver(e, port, packet, port->busy_until_ps + port->flight_ps);
+    deliver(e, port, packet, occupy_link(e, port, packet, wire_bytes(packet)));
 }

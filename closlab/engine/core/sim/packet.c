@@ -37,7 +37,7 @@ static inline Packet *packet_new(Engine *e, uint32_t capacity) {
     e->spare[pool] = packet->next;
     e->spare_count[pool]--;
     e->status.live_packets++;
-    packet->kind = 0;
+    packet->train = packet->kind = 0;
     return packet;
 }
 
@@ -74,5 +74,10 @@ __attribute__((unused)) static Packet *packet_whole(Engine *e, Packet *packet) {
     packet->stored = packet->length;
     return packet;
 }
+
+// The low bits of `train` count the packets that follow the frame's own. Each of the others says that one is marked.
+enum { TRAIN_COUNT_BITS = 4, LONGEST_TRAIN = 16 - TRAIN_COUNT_BITS };
+
+static inline unsigned train_packets(const Packet *packet) { return packet->train % (1u << TRAIN_COUNT_BITS) + 1; }
 
 static inline uint32_t wire_bytes(const Packet *packet) { return MAX(packet->length, SHORTEST_FRAME) + WIRE_OVERHEAD; }

@@ -21,7 +21,7 @@ typedef struct Packet {
     uint64_t time_ps;
     uint32_t port;
     uint32_t enq_depth;
-    uint16_t arrival;
+    uint16_t train;  // 0 unless it stands for several packets (fast_forward/trains.c)
     uint8_t kind;
     uint8_t pool;  // the packet and its buffer take PACKET_SMALLEST << pool bytes
     uint16_t length;

@@ -81,8 +81,7 @@ static INLINED void enqueue(Engine *e, Node *sw, Port *port, unsigned index, Pac
 }
 
 static COLD void delay(Engine *e, Packet *packet, uint32_t number, unsigned index, uint64_t delay_ps) {
-    packet->arrival = (uint16_t)number;
-    packet->enq_depth = index;
+    packet->enq_depth = number * CLASSES + index;  // until it joins a queue
     schedule(e, packet->time_ps + delay_ps, EVENT_DELAYED, packet);
 }
 
@@ -170,7 +169,7 @@ static INLINED Packet *switch_dequeue(Engine *e, Port *port, unsigned index, boo
 // A packet for the CPU, or for a port that doesn't exist, still passes through egress, as on BMv2.
 static void unshaped_egress(Engine *e, Packet *packet) {
     Node *sw = e->ports[packet->port].node;
-    Dequeue dequeue = {packet->time_ps, packet->arrival, packet->enq_depth, 0, 0};
+    Dequeue dequeue = {packet->time_ps, packet->enq_depth / CLASSES, packet->enq_depth % CLASSES, 0, 0};
     pipeline_resume(sw, packet);
     if (is_holding_port(sw, dequeue.port)) note_held(e, sw, packet, -packet->length);
     packet = sw->pipeline->egress(sw->pipeline, packet, &dequeue);
@@ -190,11 +189,11 @@ static void unshaped_egress(Engine *e, Packet *packet) {
 
 static void after_delay(Engine *e, Packet *packet) {
     Node *sw = e->ports[packet->port].node;
-    Port *port = port_numbered(sw, packet->arrival);
+    Port *port = port_numbered(sw, packet->enq_depth / CLASSES);
     if (port) {
         note_held(e, sw, packet, -packet->length);
         packet->time_ps = e->status.now_ps;
-        enqueue(e, sw, port, packet->enq_depth, packet);
+        enqueue(e, sw, port, packet->enq_depth % CLASSES, packet);
     } else unshaped_egress(e, packet);
 }
 

@@ -1,9 +1,11 @@
 """The `graph` workload: a user's function builds a task graph, or a list of independent flows."""
 
 import random
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass
+from functools import partial
+from itertools import chain
 from typing import Any
 
 from closlab.errors import InputError
@@ -14,7 +16,7 @@ from closlab.settings.base import LONGEST_TIME_PS, SettingError, check_run_time,
 from closlab.settings.quantities import PS_PER_S
 from closlab.support.own_code import skips
 from closlab.topologies import Host, Topology
-from closlab.workloads.collectives.algorithms import add_collective, least_connections
+from closlab.workloads.collectives.algorithms import Call, add_collective, add_exchange, least_connections
 from closlab.workloads.flow_table import FlowTable
 from closlab.workloads.patterns import chosen_hosts
 from closlab.workloads.tasks import Job, TaskGraph, left_at_auto
@@ -108,6 +110,7 @@ class WorkloadBuilder:
         algorithm: Algorithm | None = None,
         after: After = None,
         start: Quantity = 0,
+        launch: Quantity = 0,
     ) -> dict[str, Task]:
         """Adds a shipped collective, and returns for each host the task that ends when it has its result.
 
@@ -118,25 +121,71 @@ class WorkloadBuilder:
         if algorithm is not None and algorithm not in ALGORITHMS[op]:
             raise InputError(f"{op} has no algorithm {algorithm!r}; {nearest(algorithm, ALGORITHMS[op])}")
         with self._adding_tasks():
-            ranks, graph = self._ranks(hosts), self._graph
+            ranks = self._ranks(hosts)
             self._draft.check_room(least_connections(op, algorithm, len(ranks)))
-            awaited: dict[Host | None, list[Task]] = {rank: [] for rank in ranks}
-            for task in self._tasks_in(after):
-                knowing = awaited.keys() & {graph.hosts[task._number], graph.receivers[task._number]}
-                if not knowing:
-                    raise InputError(f"none of the collective's hosts can know when {task!r} is over")
-                for host in knowing:
-                    awaited[host].append(task)
-            size_bytes = self._quantities.size_bytes("size", size)
-            gates = {rank: self._awaited(rank, awaited[rank], start) for rank in ranks}
-            earlier_connections = len(graph.connections)
-            call = add_collective(graph, self.topology, op, ranks, size_bytes, algorithm)
-            for src, dst, _ in list(graph.connections)[earlier_connections:]:
-                self.topology.ports_toward(src, dst)
-            for rank, numbers in gates.items():
-                for number in numbers:
-                    graph.wait(call.begin[rank], number)
-            return {rank.name: Task(graph, call.end[rank]) for rank in ranks}
+            size_bytes, launch_ps = self._quantities.size_bytes("size", size), self._time_ps("launch", launch)
+            add = partial(
+                add_collective,
+                self._graph,
+                self.topology,
+                op,
+                ranks,
+                size_bytes,
+                algorithm,
+                launch_ps=launch_ps,
+            )
+            return self._call(add, ranks, after, start)
+
+    def exchange(
+        self,
+        sizes: Mapping[str, Mapping[str, Quantity]],
+        *,
+        after: After = None,
+        start: Quantity = 0,
+        launch: Quantity = 0,
+        pxn: bool = True,
+    ) -> dict[str, Task]:
+        """Adds an all-to-all in which `src` sends `sizes[src][dst]` to `dst`, and returns each host's last task.
+
+        Its ranks are all the hosts that are named. A size of 0, or one from a host to itself, sends nothing.
+        """
+        if not isinstance(sizes, Mapping) or not all(isinstance(row, Mapping) for row in sizes.values()):
+            raise InputError(f"`sizes` needs a form like {{'h0': {{'h1': '1MB'}}}}, not {sizes!r:.80}")
+        with self._adding_tasks():
+            ranks = self._ranks(dict.fromkeys(chain(sizes, *sizes.values())))
+            self._draft.check_room(least_connections("all-to-all", None, len(ranks)))
+            rows = {src: sizes.get(src.name, {}) for src in ranks}
+            sizes_bytes = {
+                src: [self._part_bytes(row.get(dst.name, 0)) for dst in ranks] for src, row in rows.items()
+            }
+            launch_ps = self._time_ps("launch", launch)
+            add = partial(add_exchange, self._graph, self.topology, sizes_bytes, launch_ps=launch_ps, pxn=pxn)
+            return self._call(add, ranks, after, start)
+
+    def _part_bytes(self, size: Quantity) -> int:
+        return 0 if size == 0 else self._quantities.size_bytes("size", size)
+
+    def _call(
+        self, add: Callable[[], Call], ranks: list[Host], after: After, start: Quantity
+    ) -> dict[str, Task]:
+        """Adds a collective, in which each rank waits for those of the tasks in `after` that it can know of."""
+        graph = self._graph
+        awaited: dict[Host | None, list[Task]] = {rank: [] for rank in ranks}
+        for task in self._tasks_in(after):
+            knowing = awaited.keys() & {graph.hosts[task._number], graph.receivers[task._number]}
+            if not knowing:
+                raise InputError(f"none of the collective's hosts can know when {task!r} is over")
+            for host in knowing:
+                awaited[host].append(task)
+        gates = {rank: self._awaited(rank, awaited[rank], start) for rank in ranks}
+        earlier_connections = len(graph.connections)
+        call = add()
+        for src, dst, _ in list(graph.connections)[earlier_connections:]:
+            self.topology.ports_toward(src, dst)
+        for rank, numbers in gates.items():
+            for number in numbers:
+                graph.wait(call.begin[rank], number)
+        return {rank.name: Task(graph, call.end[rank]) for rank in ranks}
 
     @contextmanager
     def _adding_tasks(self) -> Iterator[None]:

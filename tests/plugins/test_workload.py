@@ -47,6 +47,18 @@ def test_a_collective_takes_as_long_as_the_shipped_workload(job, run, algorithm)
     assert run(keys).completion_us == pytest.approx(30 + alone.completion_us + 5, abs=0.01)
 
 
+def test_an_exchange_sends_each_pair_its_size_after_the_launch(job, run):
+    keys = job(
+        "sizes = {'h0': {'h0': '1MB', 'h1': size_bytes, 'h2': 0}, 'h2': {'h3': 100}}",
+        "done = job.exchange(sizes, after=job.compute('h0', '30us'), launch='10us')",
+        "job.collective('broadcast', ['h0', 'h2'], size_bytes, after=done['h0'], launch='5us')",
+    )
+    result = run(keys)
+    sent = {(row["src"], row["dst"]): row["delivered_bytes"] for row in result.flows}
+    assert sent == {("h0", "h1"): 4096, ("h2", "h3"): 100, ("h0", "h2"): 4096}
+    assert result.completion_us == pytest.approx(30 + 10 + 5 + 2 * lone_flow_us(4096, 100, 2), abs=0.01)
+
+
 def test_independent_flows_have_slowdowns_and_follow_the_seed(job, run):
     keys = job(
         "for src in job.hosts[1:]:",
@@ -73,6 +85,9 @@ def test_independent_flows_have_slowdowns_and_follow_the_seed(job, run):
         ("job.collective('allreduce', job.hosts, 1)", "did you mean 'all-reduce'"),
         ("job.collective('all-reduce', ['h0', 'h0'], 1)", "two or more different hosts"),
         ("job.collective('all-gather', job.hosts[:3], 9, algorithm='halving-doubling')", "power of two"),
+        ("job.exchange([[0, 1], [1, 0]])", "`sizes` needs a form like"),
+        ("job.exchange({'h0': {'h9': 1}})", "'h9' is not one of the workload's hosts"),
+        ("job.exchange({'h0': {'h1': -1}})", "`size` must be from 1"),
     ],
 )
 def test_wrong_use_is_an_error_at_its_line(job, run, line, message):

@@ -88,7 +88,7 @@ def test_the_reference_has_every_figure_of_a_summary(run):
     assert set(result.totals) == set(columns.TOTALS)
     jobs = [
         {"kind": "collective", "size": 64},
-        {"kind": "training", "model": {"parameters": "1M", "sequence": 16}},
+        {"kind": "training", "model": {"parameters": "1M", "sequence": 16, "experts": 2}},
         {"kind": "inference", "requests": 1, "decode_servers": 1},
     ]
     groups = run({"topology": {"leaves": 1, "server": {"gpus": 2}}, "workload": jobs}).groups

@@ -24,6 +24,7 @@ GROUP_FIGURES: dict[str, Callable[[Figures], Any]] = {
     "compute (ms)": lambda group: _times(group.get("compute_us"), 1e-3),
     "exposed communication (ms)": lambda group: _times(group.get("exposed_communication_us"), 1e-3),
     "waiting for GPUs (ms)": lambda group: _times(group.get("gpu_wait_us") or None, 1e-3),
+    "waiting for busy experts (ms)": lambda group: _times(group.get("expert_wait_us") or None, 1e-3),
     "pipeline bubble (%)": lambda group: _times(group.get("pipeline_bubble"), 100),
     "GPU utilisation (%)": lambda group: _times(group.get("gpu_utilisation"), 100),
     "memory a GPU (GB)": lambda group: group.get("memory_gb", {}).get("total"),

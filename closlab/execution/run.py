@@ -18,7 +18,13 @@ from closlab.execution.flows.runners import FlowRunner
 from closlab.execution.measuring.flows import FlowFigures, write_flows
 from closlab.execution.measuring.outcome import CONTROL_MESSAGES, Outcome
 from closlab.execution.measuring.paths import write_paths
-from closlab.execution.measuring.warnings import event_warnings, flow_warnings, job_warnings, port_warnings
+from closlab.execution.measuring.warnings import (
+    event_warnings,
+    flow_warnings,
+    gpu_warnings,
+    job_warnings,
+    port_warnings,
+)
 from closlab.execution.progress import Progress, ProgressMeter
 from closlab.execution.testbed import Testbed
 from closlab.results.columns import SAMPLES
@@ -179,6 +185,7 @@ class _Run:
             *event_warnings(self.scenario.events, self.events_applied),
             *(testbed.optical_driver.manager.warnings() if testbed.optical_driver else ()),
             *job_warnings(self.jobs, testbed.link_states.cut_off()),
+            *gpu_warnings(self.jobs, self.setup.blueprint.gpu_speeds),
             *flow_warnings(flows, self.stopped, self.delivered_before is not None),
             *port_warnings(self.setup, whole_run, self.engine.status, list(self.cut_off)),
         ]

@@ -196,6 +196,8 @@ GROUP = {
     "exposed_communication_us": "The step time less what it would be if messages took no time and the job had its "
     "GPUs to itself, and less `gpu_wait_us`",
     "gpu_wait_us": "How much the step was lengthened by waiting for GPUs that other jobs held, or that were slow",
+    "expert_wait_us": "With expert parallelism, how much the busiest experts' computing lengthens the step, over "
+    "that of an even load",
     "pipeline_bubble": "The share of the time from the first stage's first forward pass to its last backward pass "
     "in which the last stage has not begun or has ended",
     "gpu_utilisation": "`compute_us` divided by the step time. Multiplied by the GPU's `efficiency`, it is the "

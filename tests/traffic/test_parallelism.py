@@ -176,7 +176,7 @@ def test_the_busiest_expert_is_drawn_from_the_seed_and_every_layer_waits_for_it(
         busiest.add(exchanged.index(max(exchanged)))
         waiting_us = (skew - 1) * flop_us(6 * LAYERS * ACTIVE * EXPERT * TOKENS)
         rest_us = group["step_time_us"] - group["compute_us"] - group["exposed_communication_us"]
-        assert rest_us == approx(waiting_us)
+        assert [rest_us, group["expert_wait_us"]] == approx([waiting_us] * 2)
         assert 0 < group["exposed_communication_us"] < 0.05 * group["step_time_us"]
     assert len(busiest) > 1
 

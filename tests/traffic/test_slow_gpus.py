@@ -27,7 +27,9 @@ def test_traces_requests_and_graphs_are_slowed_on_the_named_hosts_only(run, tmp_
         {"kind": "graph", "name": "healthy", "function": f"{tmp_path}/job.py:build", "hosts": "h3"},
     ]
     gpus = {"h0-h1": {"speed": 0.5}, "h2": {"speed": 0.8}}
-    groups = run(scenario(star(5, **FAST), *workloads, gpus=gpus)).groups
+    result = run(scenario(star(5, **FAST), *workloads, gpus=gpus | {"h4": {"speed": 0.1}}))
+    assert result.warnings == ["`gpus` slows h4, where no job computes"]
+    groups = result.groups
     assert groups["chakra"]["step_time_us"] == pytest.approx(1200)
     assert groups["inference"]["latency_us"]["max"] == pytest.approx(20, abs=0.1)
     assert [groups[name]["completion_us"] for name in ("slow", "healthy")] == pytest.approx([125, 100])

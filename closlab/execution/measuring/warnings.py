@@ -52,6 +52,14 @@ def job_warnings(jobs: Mapping[str, JobRunner], cut_off: Sequence[str]) -> list[
     return warnings
 
 
+def gpu_warnings(jobs: Mapping[str, JobRunner], speeds: Mapping[str, float]) -> list[str]:
+    """Warns of slow GPUs that could make no difference."""
+    used = {host.name for runner in jobs.values() for host in runner.job.graph.gpus}
+    idle = [host for host, speed in speeds.items() if speed < 1 and host not in used]
+    names = ", ".join(idle[:6]) + (f" and {len(idle) - 6:,} more" if idle[6:] else "")
+    return [f"`gpus` slows {names}, where no job computes"] if idle else []
+
+
 def event_warnings(events: Sequence[Event], happened: int) -> list[str]:
     """Warns of events that were due after the run's end."""
     late = sorted(event.at_ps for event in events)[happened:]

@@ -33,6 +33,8 @@ JOB_FIGURES = {
         "step_time_us": "step time (µs)",
         "compute_us": "compute (µs)",
         "exposed_communication_us": "exposed communication (µs)",
+        "gpu_wait_us": "waiting for GPUs (µs)",
+        "expert_wait_us": "waiting for busy experts (µs)",
         "pipeline_bubble": "pipeline bubble",
         "gpu_utilisation": "GPU utilisation",
         "tokens_per_s": "tokens a second",
@@ -40,6 +42,8 @@ JOB_FIGURES = {
         "gpus": "GPUs",
         "parallelism.tensor": "tensor parallel",
         "parallelism.pipeline": "pipeline parallel",
+        "parallelism.context": "context parallel",
+        "parallelism.expert": "expert parallel",
         "scale": "scale",
         "scale_error": "scale's error",
     },
@@ -47,6 +51,7 @@ JOB_FIGURES = {
     "requests": {
         "latency_us.p99": "p99 latency (µs)",
         "latency_us.p50": "median latency (µs)",
+        "kv_transfer_us.p99": "p99 KV transfer (µs)",
         "answered": "requests answered",
     },
 }

@@ -8,7 +8,7 @@ from typing import Any
 from closlab.scenario.workloads.models import Model
 from closlab.scenario.workloads.training import Training
 from closlab.settings.base import SettingError
-from closlab.settings.quantities import PS_PER_S
+from closlab.settings.quantities import PS_PER_S, to_us
 from closlab.workloads.collectives.algorithms import least_connections
 from closlab.workloads.patterns import chosen_hosts
 from closlab.workloads.tasks import MOST_TASKS, Job, Span, Timing, TooLarge, left_at_auto
@@ -44,6 +44,7 @@ class TrainingJob(Job):
     pipelines: list[tuple[Window, Window]]  # each one's first and last stage, in each step
     compute_ps: float  # of a GPU in a step, on average
     ideal_ps: float  # of a step, if messages took no time
+    even_ps: float  # the same if the experts' loads were even
 
     @property
     def scale(self) -> int:
@@ -58,6 +59,7 @@ class TrainingJob(Job):
         factor = self.scaling.factor / settings.steps
         step_ps = timing.took_ps and timing.took_ps * factor
         tokens = settings.model.sequence * settings.micro_batch_size * layout.micro_batches * layout.data
+        experts = {"expert_wait_us": to_us(max(self.ideal_ps - self.even_ps, 0))} if layout.expert > 1 else {}
         return {
             "gpus": layout.gpus,
             "parallelism": layout.degrees(),
@@ -65,6 +67,7 @@ class TrainingJob(Job):
             "scale": self.scaling.factor,
             "scale_error": step_ps and round(min(self.added_latency_ps / step_ps, 1), 6),
             **step_figures(timing, factor, self.compute_ps, self.ideal_ps),
+            **experts,
             "pipeline_bubble": step_ps and round(self._bubble(timing.spans), 6),
             "tokens_per_s": step_ps and round(tokens * PS_PER_S / step_ps, 3),
             "memory_gb": {part: round(size / 1e9, 6) for part, size in memory_bytes(layout).items()},
@@ -137,6 +140,7 @@ def plan_training(draft: Draft, workload: Training) -> Job:
         raise
     except SettingError as error:
         raise SettingError(str(error), *draft.where, *error.where) from None
+    even_ps = [program.passes_ps(1) for program in programs]
     # Every layer waits for the busiest experts.
     busiest_ps = [program.passes_ps(max(loads)) for program, loads in zip(programs, steps.loads, strict=True)]
     return TrainingJob(
@@ -149,8 +153,9 @@ def plan_training(draft: Draft, workload: Training) -> Job:
         idle_gpus=len(offered) - len(hosts) if workload.hosts or not workload.data_parallel else 0,
         misses_faults=scaling.calculated and has_tensor_faults(draft, hosts),
         pipelines=steps.pipelines,
-        compute_ps=fmean(sum(program.passes_ps(1).values()) for program in programs),
+        compute_ps=fmean(sum(passes_ps.values()) for passes_ps in even_ps),
         ideal_ps=ideal_step_ps(busiest_ps),
+        even_ps=ideal_step_ps(even_ps),
         resolved=_resolved(layout, scaling),
     )
 

@@ -199,6 +199,7 @@ def test_one_that_is_stopped_has_no_figures(run):
     [
         (collective(1, "all-to-all", "ring"), "algorithm: for all-to-all, choose from direct"),
         (collective(1, verb="read"), "verb: only a sender knows"),
+        (collective(1, launch="1000s", iterations=999), "launch: the launches .* more than a day"),
         (collective(1, hosts=1), "hosts: a collective needs at least two ranks"),
         (collective(1, hosts=3, algorithm="hierarchical"), "same number of ranks on each leaf"),
         (collective(1, "broadcast", hosts=2, root="h3"), "root: it must be one of the hosts"),

@@ -5,7 +5,7 @@ from typing import Annotated, Literal
 from pydantic import Field, model_validator
 
 from closlab.scenario.workloads.plain import Common, Hosts
-from closlab.settings.base import Auto, Count, Name, PositiveSize, SettingError, Time, Word
+from closlab.settings.base import LONGEST_TIME_PS, Auto, Count, Name, PositiveSize, SettingError, Time, Word
 
 Op = Literal["all-reduce", "all-gather", "reduce-scatter", "all-to-all", "broadcast"]
 Algorithm = Literal[
@@ -50,4 +50,10 @@ class Collective(Common):
     def _has_algorithm(self) -> "Collective":
         if self.algorithm and self.algorithm not in ALGORITHMS[self.op]:
             raise SettingError(f"for {self.op}, choose from {', '.join(ALGORITHMS[self.op])}", "algorithm")
+        return self
+
+    @model_validator(mode="after")
+    def _launches_fit(self) -> "Collective":
+        if self.launch_ps * self.iterations > LONGEST_TIME_PS:
+            raise SettingError("the launches of all the `iterations` would take more than a day", "launch")
         return self

@@ -15,6 +15,7 @@ SETTING(HYPER, rate, "auto");
 SETTING(FLOOR, rate, "auto");
 SETTING(WINDOW, size, "0");            // the most bytes in flight; 0 for no limit
 SETTING(WINDOW_SCALES, flag, "true");  // the window shrinks in proportion to the rate
+SETTING(CUTS_ON_NAK, flag, "auto");    // a loss, or reordering that looks like one, counts as a mark
 TRACED(ALPHA);
 TRACED(TARGET_GBPS);
 
@@ -25,7 +26,8 @@ enum { SCALED, HARDWARE, PAPER, NS3 };  // the words of PRESET
 
 // `hardware` has NVIDIA's defaults for ConnectX-4 and later; its byte counter of 32,767 is taken to count units of
 // 64 bytes. The ns-3 models keep those timers and have no byte counter: `scaled` has the steps of HPCC's script, which
-// grow with the link's rate, and `ns3` is ConWeave's for 100G, which reports every marked packet. `paper` is for 40G.
+// grow with the link's rate, and `ns3` is ConWeave's for 100G, which reports every marked packet and every NAK.
+// `paper` is for 40G.
 static const char *configure(NicSetup *setup) {
     double *settings = setup->settings, scale = setup->line_bps / (25000 * MBPS);
     // clang-format off
@@ -39,6 +41,7 @@ static const char *configure(NicSetup *setup) {
         {ADDITIVE,        5 * MBPS * scale,  5 * MBPS,   40 * MBPS,  40 * MBPS},
         {HYPER,           50 * MBPS * scale, 50 * MBPS,  200 * MBPS, 100 * MBPS},
         {FLOOR,           100 * MBPS,        MBPS,       100 * MBPS, 100 * MBPS},
+        {CUTS_ON_NAK,     false,             false,      false,      true},
     };
     // clang-format on
     int preset = (int)settings[PRESET];
@@ -49,6 +52,7 @@ static const char *configure(NicSetup *setup) {
     // In the paper every CNP cuts, so the receiver's interval is what spaces the cuts.
     set_auto(&settings[CNP_INTERVAL], preset == PAPER ? settings[CUT_PERIOD] : preset == NS3 ? 0 : 4 * US);
     setup->cnp_interval_ps = settings[CNP_INTERVAL];
+    setup->cnp_with_nak = settings[CUTS_ON_NAK];
     setup->calls_on_sent = settings[BYTE_COUNTER] > 0;
     return NULL;
 }

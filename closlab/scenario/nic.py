@@ -15,6 +15,7 @@ from closlab.scenario.nic_plugins import (
 from closlab.settings.base import (
     Auto,
     Count,
+    Maybe,
     Period,
     Settings,
     Size,
@@ -39,6 +40,7 @@ class NicSettings(Settings):
     )
     paths: Annotated[PathChoice, PATH_CHOICES] = Field(default_factory=SinglePath)
     recovery: Word[Literal["selective", "go-back-n"]] = "selective"
+    nak_interval_ps: Maybe[Period] = None  # after which a go-back-N receiver repeats its NAK
     ack_every: Annotated[Count, Field(le=65536)] = 1
     timeout_ps: Auto[Period] = None  # from the round trips that each connection measures
     retries: Annotated[Whole, Field(ge=0, le=1_000_000)] = 7

@@ -52,6 +52,25 @@ def test_go_back_n_resends_a_round_trip_for_each_loss(run):
     assert result.flows[0]["out_of_order"] == 0
 
 
+def test_a_repeated_nak_makes_a_go_back_n_sender_go_back_again(run):
+    """Packets arrive out of sequence for a round trip of 9.4 us, so NAKs leave at 0, 4 and 8 us."""
+    plan = scenario(one_lossy_link(0.001), flow("h0", "h2", "80MB"), nic={"recovery": "go-back-n"})
+    once, repeated = run(plan), run(plan, overrides={"nic.nak_interval": "4us"})
+    each_once, each_repeated = (
+        r.flows[0]["retransmitted"] / r.port("spine0", "leaf1")["drops"] for r in (once, repeated)
+    )
+    assert repeated.complete and each_repeated - each_once == pytest.approx(8e3 / (4178 * 8 / 100), rel=0.2)
+
+
+@pytest.mark.parametrize("recovery", MODES)
+@pytest.mark.parametrize(("preset", "cuts"), [("ns3", True), ("scaled", False)])
+def test_dcqcn_can_take_a_nak_for_a_mark(run, recovery, preset, cuts):
+    nic = {"recovery": recovery, "congestion_control": {"kind": "dcqcn", "preset": preset}}
+    result = run(scenario(one_lossy_link(0.005), flow("h0", "h2", "4MB"), nic=nic))
+    assert result.totals["drops"] > 0 and result.totals["ecn_marked"] == 0
+    assert (result.totals["cnps"] > 0, result.flows[0]["goodput_gbps"] < 50) == (cuts, cuts)
+
+
 @pytest.mark.parametrize("verb", ["write", "read"])
 def test_a_queue_pair_fails_after_seven_retries(run, verb):
     result = run(scenario(one_lossy_link(1), flow("h0", "h2", 1000, verb=verb), nic={"timeout": "50us"}))

@@ -60,6 +60,7 @@ class Configured:
     ack_every: int
     calls_on_sent: bool
     is_ecn_capable: bool
+    cnp_with_nak: bool
 
 
 class Plugin:
@@ -91,6 +92,7 @@ class Plugin:
             max(setup.ack_every, 1),
             bool(setup.calls_on_sent),
             bool(setup.is_ecn_capable),
+            bool(setup.cnp_with_nak),
         )
 
 

@@ -20,6 +20,7 @@ def make_nic_config(assembly: Assembly, flow: Flow, line_bps: int) -> Any:
         "retries": nic.retries,
         "selective": nic.recovery == "selective",
         "timeout_ps": nic.timeout_ps or 0,
+        "nak_interval_ps": nic.nak_interval_ps or 0,
         "reorder_ps": NEVER if nic.reorder_wait_ps is None else nic.reorder_wait_ps,
     }
     if flow.is_aggregated:
@@ -52,6 +53,7 @@ def _control_fields(assembly: Assembly, nic: NicSettings, line_bps: int) -> dict
         "rtt_ps": setup.nics.rtt_ps(control, nic),
         "sends_cnps": configured.cnp_interval_ps >= 0,
         "cnp_interval_ps": round(configured.cnp_interval_ps) if configured.cnp_interval_ps >= 0 else 0,
+        "cnp_with_nak": configured.cnp_with_nak,
         "ack_every": configured.ack_every,
         "calls_on_sent": configured.calls_on_sent,
         "without_ecn": not configured.is_ecn_capable,

@@ -19,9 +19,10 @@ typedef struct NicSetup {
     uint32_t priorities;           // how many there are, with NEEDS(priorities)
     const MessageCount *messages;  // by rising size, with NEEDS(message_sizes)
     uint32_t message_sizes;        // the length of that array
-    // A congestion control may change these four.
+    // A congestion control may change these five.
     double cnp_interval_ps;  // the least time between two CNPs of a connection; below 0 for no CNPs
     uint32_t ack_every;      // packets; the sender also asks for an ACK at a message's end, and before it must wait
     bool calls_on_sent;      // false saves that call for each packet
     bool is_ecn_capable;     // with false, switches don't mark the data
+    bool cnp_with_nak;       // with true, a RoCEv2 receiver also sends a CNP when it asks for missing packets
 } NicSetup;

@@ -19,8 +19,9 @@ typedef struct NicConfig {
     uint8_t selective;
     uint64_t timeout_ps;  // 0: from the connection's round trips
     uint64_t reorder_ps;  // how long a selective receiver waits for a missing packet; UINT64_MAX: it learns that
-    uint8_t sends_cnps;
+    uint8_t sends_cnps, cnp_with_nak;
     uint64_t cnp_interval_ps;
+    uint64_t nak_interval_ps;  // after which a go-back-N receiver repeats its NAK; 0 for never
     uint64_t rtt_ps;
     uint64_t shared_bps;  // a control's line rate, if that is below the link's, as behind a server's shared NIC
     // Ultra Ethernet (core/uet/).

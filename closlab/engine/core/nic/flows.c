@@ -6,6 +6,7 @@ void nic_config_complete(NicConfig *nic) {
     if (!nic->control) nic->control = &no_hooks;
     const CongestionControl *control = nic->control;
     nic->sends_cnps = nic->sends_cnps && control->on_cnp;
+    nic->cnp_with_nak = nic->cnp_with_nak && nic->sends_cnps;
     nic->calls_on_sent = nic->calls_on_sent && control->on_sent;
     nic->echoes = control->on_ack || nic->paths;
     nic->watches_packets = nic->echoes || control->plan;

@@ -6,6 +6,7 @@
 
 static void ask_again(Engine *e, Receiver *rx, uint64_t first, uint64_t end) {
     if (first == end || inflow_is_only_late(e, rx)) return;
+    if (rx->qp.config.nic->cnp_with_nak && e->status.now_ps >= rx->next_cnp_ps) send_cnp(e, rx);
     if (rx->qp.is_requester) {
         reader_ask_again(e, rx, first, end);
         return;
@@ -21,6 +22,11 @@ static void ask_to_go_back(Engine *e, Receiver *rx) {
     ask_again(e, rx, rx->qp.done, rx->qp.is_requester ? rx->requested : rx->qp.done + 1);
     rx->nak_sent = true;
     rx->rewound_ps = e->status.now_ps;
+}
+
+static bool nak_is_due(const Engine *e, const Receiver *rx) {
+    uint64_t interval_ps = rx->qp.config.nic->nak_interval_ps;
+    return !rx->nak_sent || (interval_ps && e->status.now_ps - rx->rewound_ps >= interval_ps);
 }
 
 // Where the sender has a use for it, an ACK tells of marks and has the source port of the packet that drew it.
@@ -99,7 +105,7 @@ static inline void receiver_on_data(Engine *e, Receiver *rx, const Packet *packe
     } else if (is_new && nic->selective) {
         is_new = place_out_of_order(e, rx, index, resent, kind.is_last);
     } else if (is_new) {
-        if (!rx->nak_sent) ask_to_go_back(e, rx);
+        if (nak_is_due(e, rx)) ask_to_go_back(e, rx);
         return;
     }
     if (LIKELY(is_new)) {

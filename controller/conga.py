@@ -20,19 +20,19 @@ class PathLoads(PerPort):
     @classmethod
     def check(cls, blueprint: Blueprint, switch: str) -> None:
         if isinstance(blueprint.switches[switch].settings.balance, Conga):
-            check_tagging(blueprint, switch)
+            check_tagging(blueprint, switch, spines_take_part=True)
 
     def on_start(self, switch: Switch) -> None:
         if isinstance(conga := switch.settings.balance, Conga):
             leaf, ticks = {"leaf": leaf_number(self.controller.topology, switch.name)}, switch.units.ticks
-            times = {"period": ticks(conga.period_ps), "max_age": ticks(conga.max_age_ps)}
-            switch.set_default("conga.settings", "configure", leaf | times)
-            switch.set_default("learn_loads.settings", "configure", leaf)
+            own = leaf | {"max_age": ticks(conga.max_age_ps)}
+            switch.set_default("conga.settings", "configure", own | {"period": ticks(conga.period_ps)})
+            switch.set_default("exchange_loads.settings", "configure", own)
         super().on_start(switch)
 
     def params(self, switch: Switch, port: int) -> dict[str, int] | None:
-        conga = switch.settings.balance
-        if not isinstance(conga, Conga) or switch.ports[port].peer in self.controller.topology.hosts:
+        conga, topology, peer = switch.settings.balance, self.controller.topology, switch.ports[port].peer
+        if not isinstance(conga, Conga) or peer in topology.hosts or peer in topology.servers:
             return None
         bit = switch.link_bits.get(port)
         return {

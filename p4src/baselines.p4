@@ -18,7 +18,7 @@
     ROW(conweave, ConWeave, NEEDS_NOTHING, (hdr, meta, std, link))
 
 control BeforeRouting(inout headers_t hdr, inout metadata_t meta, inout standard_metadata_t std, inout bool is_routed) {
-    LearnLoads() learn_loads;
+    ExchangeLoads() exchange_loads;
     HearAnswer() hear_answer;
     RestoreOrder() restore_order;
 
@@ -27,10 +27,10 @@ control BeforeRouting(inout headers_t hdr, inout metadata_t meta, inout standard
             if (hdr.notice.kind == notice_kind_t.CONWEAVE) {
                 hear_answer.apply(hdr, std, is_routed);
             }
-        } else if (is_routed && has_tag(hdr.ethernet, CONGA_TAG)) {
-            learn_loads.apply(hdr, std);
         } else if (is_routed && has_tag(hdr.ethernet, CONWEAVE_TAG)) {
             restore_order.apply(hdr, meta, std, is_routed);
+        } else if (is_routed && hdr.ipv4.isValid()) {
+            exchange_loads.apply(hdr, std);
         }
     }
 }

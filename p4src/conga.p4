@@ -1,16 +1,17 @@
 // CONGA (Alizadeh et al., 2014): each flowlet takes the path whose busiest link has the least load.
 //
-//     source's leaf: Conga ──► every hop: MeterLoad ──► far leaf: LearnLoads
+//     source's leaf: Conga ──► every hop: MeterLoad ──► far leaf: ExchangeLoads
 //              ▲                                             │
-//              └──────── on a data packet going back ────────┘
+//              └────────── on any packet going back ─────────┘
 //
-// A packet's tag (tags.p4) names its path and gathers the greatest load on it. The far leaf keeps that, and returns one
-// such figure on each data packet that it sends to the source's leaf.
+// A data packet's tag (tags.p4) names its path and gathers the greatest load on it. The far leaf keeps that, and
+// returns one such figure on each packet that it sends to the source's leaf, even on an ACK.
 
 #include "load_meters.p4"
 
 struct conga_tag_t {
-    link_number_t link_number;  // the packet's path
+    flag_t        has_path;     // CONGA has chosen the packet's path, which it doesn't do for an ACK
+    link_number_t link_number;  // that path
     load_t        load;         // the greatest so far
     flag_t        has_report;   // about one path in the other direction:
     link_number_t reported_link_number;
@@ -18,12 +19,12 @@ struct conga_tag_t {
 }
 
 bit<48> conga_bits(in conga_tag_t tag) {
-    return CONGA_TAG ++ 8w0 ++ 2w0 ++ tag.link_number ++ 5w0 ++ tag.load
+    return CONGA_TAG ++ 7w0 ++ tag.has_path ++ 2w0 ++ tag.link_number ++ 5w0 ++ tag.load
         ++ tag.has_report ++ 1w0 ++ tag.reported_link_number ++ 5w0 ++ tag.reported_load;
 }
 
 conga_tag_t conga_tag_of(in bit<48> bits) {
-    return {bits[29:24], bits[18:16], bits[15:15], bits[13:8], bits[2:0]};
+    return {bits[32:32], bits[29:24], bits[18:16], bits[15:15], bits[13:8], bits[2:0]};
 }
 
 // Counts a packet on the link that it leaves by, and raises its tag's load to that link's.
@@ -74,35 +75,19 @@ register<time_t>(TAGGING_LEAVES * LINKS) inbound_at;
 register<load_t>(TAGGING_LEAVES * LINKS) outbound_load;
 register<time_t>(TAGGING_LEAVES * LINKS) outbound_at;
 
-control LearnLoads(inout headers_t hdr, in standard_metadata_t std) {
-    RemoveTag() remove_tag;
-
-    leaf_t this_leaf = 0;
-
-    action configure(leaf_t leaf) {
-        this_leaf = leaf;
-    }
-
-    table settings {
-        actions = { configure; }
-        default_action = configure(0xffff);
-    }
-
+// Keeps what a tag from a leaf says about the paths in both directions.
+control LearnLoads(in leaf_t leaf, in time_t now, in conga_tag_t tag) {
     apply {
-        settings.apply();
-        if (leaf_of(hdr.ipv4.dst) == this_leaf) {
-            conga_tag_t tag = conga_tag_of(hdr.ethernet.src);
-            leaf_t source = leaf_of(hdr.ipv4.src);
+        if (tag.has_path == 1) {
             links_t known;
-            inbound_paths.read(known, (bit<32>) source);
-            inbound_paths.write((bit<32>) source, known | (64w1 << tag.link_number));
-            inbound_load.write(path_of(source, tag.link_number), tag.load);
-            inbound_at.write(path_of(source, tag.link_number), std.ingress_global_timestamp);
-            if (tag.has_report == 1) {
-                outbound_load.write(path_of(source, tag.reported_link_number), tag.reported_load);
-                outbound_at.write(path_of(source, tag.reported_link_number), std.ingress_global_timestamp);
-            }
-            remove_tag.apply(hdr);
+            inbound_paths.read(known, (bit<32>) leaf);
+            inbound_paths.write((bit<32>) leaf, known | (64w1 << tag.link_number));
+            inbound_load.write(path_of(leaf, tag.link_number), tag.load);
+            inbound_at.write(path_of(leaf, tag.link_number), now);
+        }
+        if (tag.has_report == 1) {
+            outbound_load.write(path_of(leaf, tag.reported_link_number), tag.reported_load);
+            outbound_at.write(path_of(leaf, tag.reported_link_number), now);
         }
     }
 }
@@ -130,9 +115,42 @@ control AddReport(in leaf_t leaf, in time_t now, in time_t max_age, inout conga_
     }
 }
 
-// A walk over neighbouring links, in search of the best path to a leaf.
+// A leaf tags the packets that leave for other leaves, and reads and removes the tags of those that come from them.
+control ExchangeLoads(inout headers_t hdr, in standard_metadata_t std) {
+    LearnLoads() learn_loads;
+    AddReport() add_report;
+    RemoveTag() remove_tag;
+
+    leaf_t this_leaf = 0;
+    time_t age_limit = 0;
+
+    action configure(leaf_t leaf, time_t max_age) {
+        this_leaf = leaf;
+        age_limit = max_age;
+    }
+
+    table settings {
+        actions = { configure; }
+        default_action = configure(0xffff, 0);
+    }
+
+    apply {
+        settings.apply();
+        if (may_tag(hdr.ethernet, hdr.ipv4, this_leaf)) {
+            conga_tag_t tag = {0, 0, 0, 0, 0, 0};
+            add_report.apply(leaf_of(hdr.ipv4.dst), std.ingress_global_timestamp, age_limit, tag);
+            hdr.ethernet.src = conga_bits(tag);
+        } else if (has_tag(hdr.ethernet, CONGA_TAG) && leaf_of(hdr.ipv4.dst) == this_leaf) {
+            learn_loads.apply(leaf_of(hdr.ipv4.src), std.ingress_global_timestamp, conga_tag_of(hdr.ethernet.src));
+            remove_tag.apply(hdr);
+        }
+    }
+}
+
+// A walk over neighbouring links, in search of the best path to a leaf. The first link follows the last.
 struct search_t {
-    links_t ahead;  // the links not yet looked at
+    links_t ahead;   // the links not yet looked at, up to the last
+    links_t behind;  // those before the place where the walk began
     links_t best;
     bit<20> least_cost;
 }
@@ -142,6 +160,10 @@ control TryNextPath(in leaf_t leaf, in time_t now, in time_t period, in time_t m
     ReadMeter() read_meter;
 
     apply {
+        if (search.ahead == 0) {
+            search.ahead = search.behind;
+            search.behind = 0;
+        }
         if (search.ahead != 0) {
             links_t link = search.ahead & (~search.ahead + 1);  // the lowest bit
             link_number_t link_number = number_of(link);
@@ -169,9 +191,8 @@ control TryNextPath(in leaf_t leaf, in time_t now, in time_t period, in time_t m
 }
 
 control Conga(inout headers_t hdr, in metadata_t meta, in standard_metadata_t std, inout flow_t flow) {
-    HashedLink() hashed_link;
+    RandomLink() random_link;
     TryNextPath() try_next;
-    AddReport() add_report;
 
     leaf_t this_leaf = 0;
     time_t decay_period = 0;
@@ -190,25 +211,26 @@ control Conga(inout headers_t hdr, in metadata_t meta, in standard_metadata_t st
 
     apply {
         settings.apply();
-        if (may_tag(hdr.ethernet, hdr.ipv4, this_leaf)) {
+        if (has_tag(hdr.ethernet, CONGA_TAG) && leaf_of(hdr.ipv4.src) == this_leaf) {
             leaf_t far_leaf = leaf_of(hdr.ipv4.dst);
             time_t now = std.ingress_global_timestamp;
             if (flow.has_paused || flow.link == 0) {
                 // It looks at four neighbouring links, from a random place on.
-                member_t first;
-                random(first, 0, (member_t) meta.group.size |-| 4);
-                search_t search = {meta.group.links & ~(link_of(meta.group, first) - 1), 0, 0xfffff};
+                links_t first;
+                random_link.apply(meta.group.links, first);
+                search_t search = {meta.group.links & ~(first - 1), meta.group.links & (first - 1), 0, 0xfffff};
                 try_next.apply(far_leaf, now, decay_period, age_limit, search);
                 try_next.apply(far_leaf, now, decay_period, age_limit, search);
                 try_next.apply(far_leaf, now, decay_period, age_limit, search);
                 try_next.apply(far_leaf, now, decay_period, age_limit, search);
                 flow.link = search.best;
             }
-            conga_tag_t tag = {number_of(flow.link), 0, 0, 0, 0};
-            add_report.apply(far_leaf, now, age_limit, tag);
+            conga_tag_t tag = conga_tag_of(hdr.ethernet.src);
+            tag.has_path = 1;
+            tag.link_number = number_of(flow.link);
             hdr.ethernet.src = conga_bits(tag);
         } else {
-            hashed_link.apply(meta, flow.link);
+            flow.link = hashed_link(meta.group, meta.flow_hash);  // so the uplink fixes a flow's whole way
         }
     }
 }

@@ -28,10 +28,10 @@ bool has_tag(in ethernet_t ethernet, in bit<8> kind) {
     return ethernet.src[47:40] == kind;
 }
 
-// Whether a packet comes from a host of this leaf, with addresses that the far leaf could put back.
+// Whether a packet goes from a host of this leaf to another leaf, with addresses that the far leaf could put back.
 bool may_tag(in ethernet_t ethernet, in ipv4_t ipv4, in leaf_t this_leaf) {
-    return leaf_of(ipv4.src) == this_leaf && ethernet.src == HOST_MAC_PREFIX ++ ipv4.src
-        && ethernet.dst == HOST_MAC_PREFIX ++ ipv4.dst;
+    return leaf_of(ipv4.src) == this_leaf && leaf_of(ipv4.dst) != this_leaf
+        && ethernet.src == HOST_MAC_PREFIX ++ ipv4.src && ethernet.dst == HOST_MAC_PREFIX ++ ipv4.dst;
 }
 
 control RemoveTag(inout headers_t hdr) {
@@ -41,15 +41,9 @@ control RemoveTag(inout headers_t hdr) {
     }
 }
 
-// The link that `ecmp` would choose. The tiers above the leaves take it, so that its uplink fixes a flow's whole way.
-control HashedLink(in metadata_t meta, out links_t link) {
-    Ecmp() ecmp;
-
-    apply {
-        member_t member;
-        ecmp.apply(meta, member);
-        link = link_of(meta.group, member);
-    }
+// The link that `ecmp` would choose for a hash.
+links_t hashed_link(in group_t group, in bit<32> flow_hash) {
+    return link_of(group, (member_t) (((flow_hash >> 16) * (bit<32>) group.size) >> 16));
 }
 
 // One link of a set, which must not be empty, drawn at random.

@@ -87,6 +87,21 @@ class Topology(Wiring):
         """A number for each host, which those that are cabled alike share."""
         return kin_numbers(self)
 
+    @cached_property
+    def is_leaf_spine(self) -> bool:
+        """Whether every link between the fabric's switches joins a leaf to a spine. Ask only a finished topology."""
+        nodes = self.switches
+        return all({nodes[link.a].tier, nodes[link.b].tier} == {0, 1} for link in self._fabric_links())
+
+    @cached_property
+    def fabric_bps(self) -> int:
+        """The rate of the fastest link between the fabric's switches, or 0. Ask only a finished topology."""
+        return max((link.rate_bps for link in self._fabric_links()), default=0)
+
+    def _fabric_links(self) -> list[Link]:
+        fabric = self.switches.keys() - self.servers.keys()
+        return [link for link in self.links if link.a in fabric and link.b in fabric]
+
     def has_path(self, src: Host, dst: Host) -> bool:
         """Whether packets can get from one host to another without passing through a third."""
         return bool(self.planes.ports_toward(src.name, dst.name))

@@ -77,6 +77,8 @@ class SwitchFacts:
     ports: Sequence[PortFacts]
     scheduling: Mapping[str, int]  # its part in a scheduled fabric; empty in any other
     program_json: bytes
+    is_in_leaf_spine: bool  # every link between the fabric's switches joins a leaf to a spine
+    fabric_bps: int  # the rate of the fastest of those links; 0 if there is none
 
 
 class Mechanism(Settings):

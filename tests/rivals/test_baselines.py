@@ -55,6 +55,14 @@ def test_drill_sees_packets_join_a_queue_that_sends_nothing(run):
     assert 1 <= uplink_packets(result, "leaf0")[0] <= 4
 
 
+def test_drill_returns_to_a_link_that_failed_with_a_queue(run):
+    events = [{"at": "50us", "fail": ["leaf0", "spine0"]}, {"at": "100us", "restore": ["leaf0", "spine0"]}]
+    fabric, steady = leaf_spine(fabric_rate="40Gbps"), flow("h0", "h2", duration="600us", rate="79Gbps")
+    result = run(balanced("drill", fabric, steady, events=events, measure={"from": "400us"}))
+    repaired, other = uplink_packets(result, "leaf0", "tx_packets")
+    assert repaired == pytest.approx(other, rel=0.05)
+
+
 @pytest.mark.parametrize(("gbps", "eighths"), [(30, {1, 2}), (70, {4, 5})])
 def test_conga_tags_a_packet_with_the_load_and_the_far_leaf_removes_the_tag(run, gbps, eighths):
     """A meter swings between 0.8 and 1 times its link's load."""
@@ -67,17 +75,24 @@ def test_conga_tags_a_packet_with_the_load_and_the_far_leaf_removes_the_tag(run,
     assert all(frame[6:12] == b"\2\0" + frame[26:30] for frame in frames_of(result, "h2-leaf1"))
 
 
-@pytest.mark.parametrize(("has_traffic_back", "least", "most"), [(True, 0, 6), (False, 35, 65)])
-def test_conga_avoids_a_far_link_that_it_has_been_told_is_busy(run, has_traffic_back, least, most):
-    """A third leaf loads one spine's link to leaf1. Of 100 flowlets, leaf0 sends half that way if it hears nothing."""
+@pytest.mark.parametrize(("max_age", "least", "most"), [("500us", 0, 6), ("1ns", 35, 65)])
+def test_conga_avoids_a_far_link_that_acks_have_told_it_is_busy(run, max_age, least, most):
+    """A third leaf loads one spine's link to leaf1. Of 100 flowlets, leaf0 sends half that way if it heeds nothing."""
     workloads = [
         flow("h4", "h2", duration="1300us", rate="80Gbps"),
         flow("h0", "h3", 100 * MTU, burst=MTU, idle="10us", start="200us"),
-        *[flow("h3", "h0", duration="1300us", rate="20Gbps")] * has_traffic_back,
     ]
-    result = run(balanced({"kind": "conga", "gap": "5us"}, leaf_spine(leaves=3), *workloads))
+    conga = {"kind": "conga", "gap": "5us", "max_age": max_age}
+    result = run(balanced(conga, leaf_spine(leaves=3), *workloads))
     busy = uplink_packets(result, "leaf2").index(max(uplink_packets(result, "leaf2")))
     assert least <= uplink_packets(result, "leaf0")[busy] <= most
+
+
+def test_conga_favours_none_of_many_idle_uplinks(run):
+    """Within three standard deviations, of 9.4 each."""
+    pausing = flow("h0", "h2", 800 * MTU, burst=MTU, idle="10us")
+    result = run(balanced({"kind": "conga", "gap": "5us"}, leaf_spine(spines=8), pausing))
+    assert uplink_packets(result, "leaf0") == pytest.approx([100] * 8, abs=28)
 
 
 def test_conga_avoids_its_own_busy_uplinks(run):
@@ -126,6 +141,43 @@ def test_conweave_s_packets_do_overtake_and_reach_the_host_as_they_were_sent(run
     assert {frame[22] for frame in received} == {64 - 3}
 
 
+def test_conweave_s_held_queues_are_lossless(run):
+    """Behind a slow uplink more is held than the far leaf's port may have in the buffer, so that port must pause."""
+    slow = [{"between": ["leaf0", "spine0"], "rate": "5Gbps"}]
+    flows = [flow("h0", "h2", 100 * MTU, name=f"flow{n}", start=f"{n}ms") for n in range(8)]
+    small = {"buffer": "1MB", "alpha": 0.0625}
+    result = run(balanced("conweave", leaf_spine(links=slow), *flows, switch=small))
+    assert result.port("leaf1", "spine1")["pause_frames"] > 0
+    assert (result.totals["drops"], result.totals["out_of_order"]) == (0, 0)
+
+
+def test_conweave_chooses_the_core_too(run):
+    """Of the four ways between the pods, only the one through core0 is fast, and each flow must find it."""
+    slow = [{"between": [f"spine{core // 2}", f"core{core}"], "rate": "70Gbps"} for core in (1, 2, 3)]
+    flows = [flow("h0", "h4", 2000 * MTU, name=f"flow{n}", start=f"{2 * n}ms") for n in range(6)]
+    result = run(balanced("conweave", {"kind": "pod", "host_rate": "100Gbps", "links": slow}, *flows))
+    assert max(row["fct_us"] for row in result.flows) < wire_us(2000 * MTU, 80)
+    assert result.totals["out_of_order"] == 0
+
+
+@pytest.mark.parametrize(
+    ("topology", "times_us"),
+    [
+        (leaf_spine(rate="400G"), [300, 16]),
+        (leaf_spine(rate="25G"), [1200, 64]),
+        ({"kind": "pod"}, [1000, 64]),
+    ],
+)
+def test_conweave_waits_longer_in_a_slower_or_deeper_fabric(run, topology, times_us):
+    resolved = run(balanced("conweave", topology, flow("h0", "h2", MTU))).resolved
+    assert [resolved["switch.balance.age"], resolved["switch.balance.slack"]] == times_us
+
+
+def test_conweave_needs_nothing_of_spines_that_have_no_choice(run):
+    whole, leaves_only = run(crowded()), run(crowded(nodes={"spine*": {"balance": "letflow"}}))
+    assert leaves_only.flows == whole.flows
+
+
 def test_conweave_reorders_when_a_held_queue_s_timer_runs_out(run):
     totals = run(crowded({"kind": "conweave", "slack": "0us"})).totals
     assert totals["hold_timeouts"] > 0 and totals["out_of_order"] > 0
@@ -145,11 +197,39 @@ def test_each_uses_the_cores_of_a_fat_tree(run, kind):
     assert result.complete and len(used) == 4
 
 
+TWO_LINKS_EACH = [[f"h{n}", f"leaf{n // 2}"] for n in range(4)] * 2
+UPLINKS = [[f"leaf{leaf}", f"spine{spine}"] for leaf in range(2) for spine in range(2)]
+
+
+@pytest.mark.parametrize("kind", ["conga", "conweave"])
+@pytest.mark.parametrize(
+    "topology",
+    [
+        {"kind": "rail", "servers": 2, "radix": 4, "server": {"gpus": 2}},
+        leaf_spine(hosts=4, server={"gpus": 2, "nics": 1}),
+        leaf_spine(hosts=8, server={"gpus": 4, "nics": 2}),
+        {"kind": "graph", "links": TWO_LINKS_EACH + UPLINKS},
+    ],
+    ids=["rails", "one-nic", "two-nics", "two-links"],
+)
+def test_tags_stay_between_the_leaves_whatever_lies_below_them(run, kind, topology):
+    result = run(balanced(kind, topology, {"kind": "permutation", "size": "40KB", "qps": 8}), pcap=True)
+    tagged = {
+        path.stem
+        for path in (result.folder / "pcap").iterdir()
+        if any(frame[6] & 1 for frame in frames_of(result, path.stem))
+    }
+    assert result.complete and result.totals["out_of_order"] == 0
+    assert len(tagged) >= 4 and all("spine" in link for link in tagged)
+
+
 @pytest.mark.parametrize(
     ("plan", "message"),
     [
         (balanced("conga", leaf_spine(), nodes={"leaf1": {"balance": "letflow"}}), "and leaf1 has letflow"),
-        (balanced("conweave", leaf_spine(homes=2)), "each host must have one link"),
+        (balanced("conweave", leaf_spine(homes=2)), "each host must be on one leaf, and h0 is on 2"),
+        (balanced("conga", leaf_spine(), nodes={"spine1": {"balance": "ecmp"}}), "between the leaves"),
+        (balanced("conweave", {"kind": "pod"}, nodes={"spine0": {"balance": "ecmp"}}), "a choice of links"),
         (balanced("conweave", leaf_spine(), switch={"forwarding": "cut-through"}), "holds whole frames"),
         (balanced("conweave", leaf_spine(), switch={"sfc": "source"}), "only one notice"),
         (balanced("conweave", leaf_spine(), switch={"isolation": "cft"}), "must keep it there"),

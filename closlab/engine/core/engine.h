@@ -309,7 +309,7 @@ static INLINED void port_request(Engine *, Port *);
 static INLINED void deliver(Engine *, const Port *, Packet *, uint64_t arrival_ps);
 static INLINED Packet *switch_dequeue(Engine *, Port *, unsigned queue, bool plain);
 static INLINED void arrive(Engine *, Packet *, bool at_host);
-static void holding_take(Engine *, Node *, Packet *);
+static void holding_take(Engine *, Node *, Packet *, unsigned kind);
 static void holding_drop_all(Engine *, Node *);
 static void stall_due(Engine *, Timer *);
 static void wall_send(Engine *, Packet *);

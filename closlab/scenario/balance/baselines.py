@@ -1,17 +1,17 @@
 """The balancers that papers compare with. Their P4 is compiled only for a switch that uses one (baselines.p4).
 
-The defaults are those of conweave-ns3, which suit a leaf-spine fabric at 100 Gb/s.
+The defaults are those of conweave-ns3, whose fabrics run at 100 Gb/s.
 """
 
 from collections.abc import Iterator, Mapping
 from pathlib import Path
-from typing import Annotated, Any, Literal
+from typing import Annotated, Any, Literal, NamedTuple
 
 from closlab.scenario.balance.base import Selective
 from closlab.scenario.balance.features import Flowlets
 from closlab.scenario.balance.wrapper import with_baselines
-from closlab.scenario.mechanism import AppName, Combination, Conflict
-from closlab.settings.base import Period, Time, within
+from closlab.scenario.mechanism import AppName, Combination, Conflict, Resolved, SwitchFacts
+from closlab.settings.base import Auto, Period, Time, within
 from closlab.settings.quantities import PS_PER_S, PS_PER_US, show_time
 
 HOLDING_PORT = 508  # as in sizes.p4
@@ -66,15 +66,39 @@ class Conga(FlowletBaseline):
         return (*super().apps, "conga")
 
 
+class WeaveTimers(NamedTuple):
+    """ConWeave's times that must grow with the time that a packet can spend in queues."""
+
+    age_ps: int
+    slack_ps: int
+    blind_wait_ps: int
+
+
+LEAF_SPINE_TIMERS = WeaveTimers(300 * PS_PER_US, 16 * PS_PER_US, 200 * PS_PER_US)
+DEEP_TIMERS = WeaveTimers(1000 * PS_PER_US, 64 * PS_PER_US, 600 * PS_PER_US)
+TIMERS_RATE_BPS = 100 * 10**9  # on slower links the same queues take longer
+MOST_STRETCH = 500  # which keeps each a `Wait`
+
+
 class ConWeave(Baseline):
     """A flow leaves a slow path at once, and the far leaf restores the order of its packets."""
 
     kind: Literal["conweave"] = "conweave"
     margin_ps: Time = 4 * PS_PER_US  # a flow moves if its round trip is this much longer than the idle one
     bar_ps: Time = 16 * PS_PER_US  # how long a marked packet keeps other flows from moving to its path
-    age_ps: Period = 300 * PS_PER_US  # a flow that is silent for this long starts afresh
-    slack_ps: Wait = 16 * PS_PER_US  # how long a held queue waits past the time when its TAIL is expected
-    blind_wait_ps: Wait = 200 * PS_PER_US  # when the TAIL is expected if nothing has come by the old path
+    age_ps: Auto[Period] = None  # a flow that is silent for this long starts afresh; by the fabric
+    slack_ps: Auto[Wait] = None  # a held queue waits this long past its TAIL's expected time; by the fabric
+    blind_wait_ps: Auto[Wait] = None  # that time, if nothing has come by the old path; by the fabric
+
+    def timers(self, is_leaf_spine: bool, fabric_bps: int) -> WeaveTimers:
+        """The values that are written, or else those for a fabric of this shape and rate."""
+        stretch = min(max(TIMERS_RATE_BPS / (fabric_bps or TIMERS_RATE_BPS), 1), MOST_STRETCH)
+        usual = (round(time * stretch) for time in (LEAF_SPINE_TIMERS if is_leaf_spine else DEEP_TIMERS))
+        written = {name: time for name in WeaveTimers._fields if (time := getattr(self, name)) is not None}
+        return WeaveTimers(*usual)._replace(**written)
+
+    def resolved(self, switch: SwitchFacts) -> Resolved:
+        return self.at_auto(**self.timers(switch.is_in_leaf_spine, switch.fabric_bps)._asdict())
 
     @property
     def apps(self) -> tuple[AppName, ...]:

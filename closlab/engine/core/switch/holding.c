@@ -42,14 +42,15 @@ static void held_push(Engine *e, HeldQueue *held, Packet *packet) {
     queue->last = packet;
 }
 
-// Takes a frame that has just passed egress.
-static void holding_take(Engine *e, Node *sw, Packet *packet) {
+// Takes a frame that has just passed egress, with the `kind` that it arrived with. A lossless frame must stay charged
+// to its arrival port, which would otherwise have no room for a whole queue that is released at once.
+static void holding_take(Engine *e, Node *sw, Packet *packet, unsigned kind) {
     if (packet->stored < HOLDING_ORDER_END) {
         chassis_drop(&sw->chassis, packet);
         return;
     }
     packet->port = sw->arrival_port;
-    packet->kind = sw->kind;
+    packet->kind = (uint8_t)kind;
     HeldQueue *held = map_record(&sw->held_queues, get16(packet->bytes + AT_HELD_QUEUE), sizeof *held);
     if (!held->sw) {
         held->sw = sw;

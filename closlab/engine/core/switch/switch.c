@@ -170,12 +170,13 @@ static INLINED Packet *switch_dequeue(Engine *e, Port *port, unsigned index, boo
 static void unshaped_egress(Engine *e, Packet *packet) {
     Node *sw = e->ports[packet->port].node;
     Dequeue dequeue = {packet->time_ps, packet->enq_depth / CLASSES, packet->enq_depth % CLASSES, 0, 0};
+    unsigned kind = packet->kind;
     pipeline_resume(sw, packet);
     if (is_holding_port(sw, dequeue.port)) note_held(e, sw, packet, -packet->length);
     packet = sw->pipeline->egress(sw->pipeline, packet, &dequeue);
     if (!packet) return;
     if (is_holding_port(sw, dequeue.port)) {
-        holding_take(e, sw, packet);
+        holding_take(e, sw, packet, kind);
         return;
     }
     if (dequeue.port == sw->config.cpu_port) {

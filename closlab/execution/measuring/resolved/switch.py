@@ -50,4 +50,7 @@ def _facts(setup: Setup, name: str) -> SwitchFacts:
         )
         for number, port in topology.ports[name].items()
     ]
-    return SwitchFacts(ports, setup.scheduling.get(name, {}), setup.blueprint.switches[name].program.json)
+    program_json = setup.blueprint.switches[name].program.json
+    return SwitchFacts(
+        ports, setup.scheduling.get(name, {}), program_json, topology.is_leaf_spine, topology.fabric_bps
+    )

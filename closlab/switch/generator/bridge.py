@@ -36,7 +36,7 @@ def _pack(items: list[_Item]) -> list[list[_Item]]:
 
 
 def _size_of(word: list[_Item]) -> int:
-    return next(size for size in (1, 2, 4, 8) if sum(item.width for item in word) <= 8 * size)
+    return -(-sum(item.width for item in word) // 8)
 
 
 def write_gather(stage: Stage, order: list[Slot], packet: str) -> None:
@@ -51,17 +51,20 @@ def write_gather(stage: Stage, order: list[Slot], packet: str) -> None:
 
 
 class Bridge:
-    """The layout of a queued packet's tail, with the code that writes it in ingress and reads it in egress."""
+    """The layout of a queued packet's tail, with the code that writes it in ingress and reads it in egress.
+
+    `variables` gives the bits of each that can be set.
+    """
 
     def __init__(
-        self, order: list[Slot], hidden: list[Slot], variables: list[Variable], instance: Variable | None
+        self, order: list[Slot], hidden: list[Slot], variables: dict[Variable, int], instance: Variable | None
     ):
         self._order = order
         self._hidden = hidden
         self._instance = instance
         items = []
-        for variable in variables:
-            spans = limb_spans(0, variable.field.width)
+        for variable, bits in variables.items():
+            spans = limb_spans(0, bits)
             items += [_Item(variable, number, width) for number, (_, width) in enumerate(spans)]
         for slot in dict.fromkeys(order + hidden):
             items.append(_Item(slot, "valid", 1))

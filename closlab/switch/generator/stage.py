@@ -99,6 +99,7 @@ class Usage:
 
     read: set[Variable] = field(default_factory=set)
     written: set[Variable] = field(default_factory=set)
+    widest: dict[Variable, int] = field(default_factory=dict)  # the most bits that a store leaves in each
     banks: set[Bank] = field(default_factory=set)
     written_banks: set[Bank] = field(default_factory=set)
     lists: dict[str, set[int]] = field(default_factory=dict)  # the ids given to clone, digest, and so on
@@ -321,6 +322,8 @@ class Stage:
             value = self.math.saturate(value, kind.width, kind.signed)
         if isinstance(place, Variable):
             self.usage.written.add(place)
+            set_bits = min(value.high.bit_length(), kind.width) if value.low >= 0 else kind.width
+            self.usage.widest[place] = max(self.usage.widest.get(place, 0), set_bits)
             for name, word in zip(self.variable_words(place), self.words(value, kind.width), strict=True):
                 self.line(f"{name} = {word};" if name != word else ";")
         elif isinstance(place, Cell):

@@ -95,7 +95,7 @@ class _Architecture:
             raise self.deparser["order"].error(f"it can emit more than {2 * MOST_HEADER_BYTES} bytes")
         self.order = list(dict.fromkeys(self.emitted))
         self.ingress_usage, self.egress_usage = Usage(), Usage()
-        self.bridge = Bridge(self.order, [], [], None)
+        self.bridge = Bridge(self.order, [], {}, None)
         self.parser_reach = 0
         self.parser_reads_port = False
 
@@ -167,9 +167,18 @@ class _Architecture:
         # Egress needs these even if they are invalid, and so not in the frame.
         kept = {slot for number in self.lists("recirculate") for slot in self.kept(number).slots}
         hidden += [slot for slot in self.order if slot in kept]
+        widths = {variable: self._bits_set_in(variable) for variable in variables}
         self.bridge = Bridge(
-            self.order, hidden, variables, standard.instance if standard.instance in wanted else None
+            self.order, hidden, widths, standard.instance if standard.instance in wanted else None
         )
+
+    def _bits_set_in(self, variable: Variable) -> int:
+        """v1model's instance types take three bits, so most programs never set the rest of that field."""
+        lists = self.lists("clone", "resubmit", "recirculate")
+        if variable is not self.standard.instance_type or any(variable in self.preserved(n) for n in lists):
+            return variable.field.width
+        stored = (usage.widest.get(variable, 0) for usage in (self.ingress_usage, self.egress_usage))
+        return min(max(3, *stored), variable.field.width)
 
     def _declare(self, stage: Stage, usage: Usage) -> None:
         """Declares every variable and header, as a new packet has them. The C compiler discards those not needed."""
@@ -233,11 +242,9 @@ class _Architecture:
         stage.line("Chassis *chassis = self->chassis;")
         stage.line(f"UNUSED uint8_t elsewhere[{self.parser_reach + 1}];")
         if usual and clones:  # a small copy, which the C compiler drops if the fit leaves no clone
-            stage.line(
-                "uint8_t original[SMALLEST_BUFFER + PACKET_SMALLEST];"
-            )  # for Ultra Ethernet's headers too
+            stage.line("uint8_t original[SECOND_BUFFER];")
             stage.line("if (unlikely(packet->stored > sizeof original)) goto unusual;")
-            stage.line("save_original(original, sizeof original, packet);")
+            stage.line("save_small(original, packet);")
         elif clones or resubmits:
             stage.line(f"uint8_t original[{max(self.parser_reach, 1)}];")
             stage.line("save_original(original, sizeof original, packet);")

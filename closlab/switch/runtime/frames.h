@@ -10,7 +10,7 @@ typedef struct Header {
     uint32_t extra;  // the bytes in its varbit field
 } Header;
 
-enum { SMALLEST_BUFFER = PACKET_SMALLEST - sizeof(Packet) };
+enum { SMALLEST_BUFFER = PACKET_SMALLEST - sizeof(Packet), SECOND_BUFFER = SMALLEST_BUFFER + PACKET_SMALLEST };
 
 // The last `size` bytes of a packet's buffer, where a pipeline leaves what its next stage needs.
 INLINE uint8_t *tail_of(Packet *packet, uint32_t size) { return packet->bytes + packet_capacity(packet) - size; }
@@ -38,6 +38,14 @@ INLINE void save_original(uint8_t *original, uint32_t size, const Packet *packet
     if (size <= SMALLEST_BUFFER || packet->stored <= SMALLEST_BUFFER)
         memcpy(original, packet->bytes, least(size, SMALLEST_BUFFER));
     else memcpy(original, packet->bytes, least(size, packet->stored));
+}
+
+// The same for a frame that stores at most SECOND_BUFFER bytes. The C compiler drops copies of these constant sizes if
+// nothing reads them.
+INLINE void save_small(uint8_t *original, const Packet *packet) {
+    memcpy(original, packet->bytes, SMALLEST_BUFFER);
+    if (packet->stored > SMALLEST_BUFFER)
+        memcpy(original + SMALLEST_BUFFER, packet->bytes + SMALLEST_BUFFER, SECOND_BUFFER - SMALLEST_BUFFER);
 }
 
 COLD void restore_original(Packet *packet, const uint8_t *original, uint32_t size) {

@@ -22,11 +22,25 @@ APART Packet *egress(Pipeline *pipeline, Packet *packet, const Dequeue *dequeue)
 
 INLINE int burn(uint32_t *fuel) { return *fuel && --*fuel; }
 
-INLINE void stow(uint8_t *at, uint32_t size, uint64_t word) { memcpy(at, &word, size); }
+// This and `unstow` go by pieces of 8, 4, 2 and 1 bytes, each of which is one instruction. `size` is a constant.
+INLINE void stow(uint8_t *at, uint32_t size, uint64_t word) {
+#pragma GCC unroll 4
+    for (uint32_t piece = 8; piece; piece /= 2) {
+        uint32_t before = size & -2 * piece;
+        if (size & piece) memcpy(at + before, &(uint64_t){word >> 8 * before}, piece);
+    }
+}
 
 INLINE uint64_t unstow(const uint8_t *at, uint32_t size) {
     uint64_t word = 0;
-    memcpy(&word, at, size);
+#pragma GCC unroll 4
+    for (uint32_t piece = 8; piece; piece /= 2) {
+        if (!(size & piece)) continue;
+        uint32_t before = size & -2 * piece;
+        uint64_t part = 0;
+        memcpy(&part, at + before, piece);
+        word |= part << 8 * before;
+    }
     return word;
 }
 

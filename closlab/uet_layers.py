@@ -38,14 +38,14 @@ _TYPES = {
     13: "rud_cc_request",
     14: "rod_cc_request",
 }
-_NEXT_HEADERS = {0: "none", 1: "small", 2: "medium", 3: "standard", 4: "response"}
+_NEXT_HEADERS = {0: "none", 1: "small", 2: "medium", 3: "standard", 4: "response", 5: "response_with_data"}
 _SUBTYPES = dict(
     enumerate(
         ["noop", "ask_ack", "clear", "ask_clear", "close", "ask_close", "probe", "credit", "ask_credit"]
     )
 )
 _NACK_CODES = {1: "trimmed", 2: "trimmed_last_hop", 3: "ack_trimmed"}
-_STANDARD_REQUEST, _RESPONSE = 3, 4
+_STANDARD_REQUEST, _RESPONSE, _RESPONSE_WITH_DATA = 3, 4, 5
 _ACK_CC, _CC_REQUESTS = 8, (13, 14)
 
 
@@ -122,6 +122,34 @@ class SesResponse(Packet):
     ]
 
 
+class SesResponseWithData(Packet):
+    """The header of a READ's data, of 20 bytes."""
+
+    name = "SES response with data"
+    fields_desc = [
+        BitField("list", 0, 2),
+        BitField("opcode", 2, 6),
+        BitField("version", 0, 2),
+        BitEnumField("return_code", 1, 6, {1: "ok"}),
+        ShortField("message_id", 0),
+        ByteField("reserved", 0),
+        ThreeBytesField("job_id", 0),
+        ShortField("request_message_id", 0),
+        BitField("reserved2", 0, 2),
+        BitField("payload_length", 0, 14),
+        IntField("modified_length", 0),
+        IntField("message_offset", 0),
+    ]
+
+
+# For each value of `next_header`, its layer and that layer's bytes.
+_SEMANTICS: dict[int, tuple[type[Packet], int]] = {
+    _STANDARD_REQUEST: (SesRequest, 44),
+    _RESPONSE: (SesResponse, 12),
+    _RESPONSE_WITH_DATA: (SesResponseWithData, 20),
+}
+
+
 class Pds(Packet):
     """Any PDS header. Decoding one gives the subclass for its type, or `Raw` for a type that has none."""
 
@@ -131,10 +159,8 @@ class Pds(Packet):
 
     def guess_payload_class(self, payload: bytes) -> type[Packet]:
         """What trimming leaves of an SES header stays raw."""
-        next_header = self.fields.get("next_header")
-        if next_header == _STANDARD_REQUEST and len(payload) >= 44:
-            return SesRequest
-        return SesResponse if next_header == _RESPONSE and len(payload) >= 12 else Raw
+        layer, size = _SEMANTICS.get(self.fields.get("next_header", 0), (Raw, 0))
+        return layer if len(payload) >= size else Raw
 
 
 class PdsRequest(Pds):

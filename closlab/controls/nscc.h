@@ -109,8 +109,10 @@ static void nscc_apply_increase(Pace *pace, uint64_t now_ps) {
 static void nscc_on_ack(Pace *pace, uint64_t now_ps, const Ack *ack) {
     Nscc *n = pace->memory;
     double bytes = (double)ack->acked_wire_bytes;
-    nscc_note_rtt(n, ack->rtt_ps);
+    // After a short packet's round trip, every full one would look delayed for good (closlab's own).
+    if (!ack->is_short) nscc_note_rtt(n, ack->rtt_ps);
     double delay_ps = ack->rtt_ps ? (double)ack->rtt_ps - n->base_rtt_ps : n->mean_delay_ps;
+    if (delay_ps < 0) delay_ps = 0;
     // A long delay without a mark is taken to be one path's, and so counts for little.
     if (ack->rtt_ps) nscc_note_delay(n, !ack->marked && delay_ps > n->target_ps ? n->base_rtt_ps / 4 : delay_ps);
     n->achieved_bytes += bytes;

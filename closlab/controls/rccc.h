@@ -52,6 +52,7 @@ typedef struct __attribute__((may_alias)) Pacer {
     Inflow *first[ROUNDS], *last[ROUNDS];
     Inflow *timekeeper;  // the connection whose timer the pacer uses; NULL while it rests
     uint64_t free_ps;    // when it may grant again
+    double held_back;    // the share of its rate that it doesn't use
 } Pacer;
 
 static Account *account_of(Inflow *inflow) { return (Account *)inflow->state; }
@@ -104,7 +105,7 @@ static void rccc_on_pacer(Inflow *timekeeper, uint64_t now_ps) {
     double bytes = account->owed_bytes > 0 && account->owed_bytes < QUANTUM_BYTES ? account->owed_bytes : QUANTUM_BYTES;
     account->owed_bytes -= bytes;
     enlist(pacer, inflow);
-    pacer->free_ps = now_ps + (uint64_t)(bytes * 8e12 / (PACER_SHARE * inflow->line_bps));
+    pacer->free_ps = now_ps + (uint64_t)(bytes * 8e12 / (PACER_SHARE * (1 - pacer->held_back) * inflow->line_bps));
     timekeeper->wake_ps = pacer->free_ps;
     inflow->send_feedback(inflow, (uint32_t)bytes);
 }

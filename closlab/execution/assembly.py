@@ -51,6 +51,7 @@ class Assembly:
         make_device: MakeDevice = Service,
     ) -> None:
         self.setup = setup
+        self.whole_frames = whole_frames
         self.topology = topology = setup.blueprint.topology
         names = [*topology.hosts, *(topology.switches if switches else ())]
         self.nodes = {name: index for index, name in enumerate(names)}
@@ -235,6 +236,7 @@ class Assembly:
             resume_bytes=buffer.resume_bytes,
             bounded=buffer.bounded,
             bounded_bytes=buffer.bounded_bytes,
+            trimmed=buffer.trimmed,
             global_headroom_bytes=plan.settings.global_headroom_bytes,
             watchdog_ps=plan.settings.longest_pause_ps,
             only_deadlocks=plan.settings.watchdog_ps is None,

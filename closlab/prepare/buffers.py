@@ -3,6 +3,7 @@
 from dataclasses import dataclass, replace
 
 from closlab.blueprint import Blueprint
+from closlab.scenario.classes import TRIMMED
 from closlab.scenario.flow_control import PortPath
 from closlab.settings.base import SettingError
 from closlab.settings.quantities import PS_PER_S, show_size
@@ -22,6 +23,7 @@ class BufferPlan:
     resume_bytes: int
     bounded: int  # a bit for each of Ultra Ethernet's data queues
     bounded_bytes: int  # what each of those holds at most
+    trimmed: int  # a bit for the queue of trimmed packets
 
 
 def needed_headroom(link: Link, latency_ps: int, longest_frame: int) -> int:
@@ -92,4 +94,5 @@ def plan_buffer(blueprint: Blueprint, switch: str, longest_frame: int) -> Buffer
         resume_bytes=2 * longest_frame,
         bounded=uet.queues if uet else 0,
         bounded_bytes=max(uet.capacity_bytes(settings.trimming, link) for link in links) if uet else 0,
+        trimmed=1 << blueprint.classes[TRIMMED].queue if uet else 0,
     )

@@ -15,7 +15,7 @@ from closlab.settings.base import SettingError
 from closlab.topologies import Host
 from closlab.topologies.kinship import KinCache
 from closlab.workloads import FlowTable, Job, Transfer
-from closlab.workloads.idle.paths import Path, Paths
+from closlab.workloads.idle.paths import Path, Paths, undegraded
 from closlab.workloads.traffic import nic_bps_of
 from closlab.workloads.wire import SHIM, ack_on_wire, frame_on_wire, longest_frame
 
@@ -59,6 +59,7 @@ class NicPlans:
                 rtt_ps=self.rtt_ps(plugin, nic),
                 mtu_bytes=nic.mtu_bytes,
                 is_trimmed=bool(self._blueprint.uet and self._blueprint.uet.trims and nic.is_uet),
+                oversubscription=self._blueprint.uet.oversubscription if self._blueprint.uet else 1,
                 priorities=len(self._blueprint.priorities) * plugin.needs("priorities"),
                 cnp_interval_ps=-1 if cnp_interval_ps is None else cnp_interval_ps,
                 ack_every=nic.ack_every,
@@ -82,7 +83,8 @@ class NicPlans:
     def rtt_ps(self, plugin: NicPlugin, nic: NicSettings) -> int:
         """Returns a plug-in's `rtt`. With `auto` it is a full packet's longest round trip on the idle fabric.
 
-        Only paths between hosts that exchange flows count, so an idle host can't change it.
+        Only paths between hosts that exchange flows count, so an idle host can't change it. With Ultra Ethernet
+        a slow link can't either, as long as other paths avoid it.
         """
         if written_ps := plugin.written_rtt_ps():
             return written_ps
@@ -91,7 +93,8 @@ class NicPlans:
         shim = SHIM * nic.has_telemetry
         data = frame_on_wire(longest_frame(nic.mtu_bytes, nic.framing)) + shim
         ack = ack_on_wire(nic.framing) + shim
-        return ceil(max((path.one_ps(data) + path.back().one_ps(ack) for path in self._paths), default=0))
+        paths = undegraded(self._paths) if nic.is_uet else self._paths
+        return ceil(max((path.one_ps(data) + path.back().one_ps(ack) for path in paths), default=0))
 
     def _ends(self) -> Iterator[tuple[str, Host, Host]]:
         """Yields the workload and the two hosts of each flow that the plug-ins serve."""

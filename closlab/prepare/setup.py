@@ -14,7 +14,7 @@ from closlab.prepare.optical import check_optical
 from closlab.prepare.sampling import check_period, measured_cells
 from closlab.prepare.scheduling import plan_scheduling
 from closlab.prepare.threads import Threads
-from closlab.prepare.uet import plan_uet
+from closlab.prepare.uet import check_room, plan_uet
 from closlab.programs import compiler_for_bmv2, compiler_version
 from closlab.scenario.loader import Loaded
 from closlab.settings.base import SettingError, nearest
@@ -95,6 +95,7 @@ def prepare(
         nics = NicPlans(blueprint, flows, jobs)
         warnings += dict.fromkeys(nics.warnings)
         buffers = {name: plan_buffer(blueprint, name, longest) for name in blueprint.switches}
+        warnings += check_room(blueprint, buffers)
     return Setup(
         loaded.name,
         target,

@@ -11,7 +11,7 @@ from closlab.settings.base import SettingError
 from closlab.workloads.idle.paths import Paths
 
 MOST_HOPS = 5  # the telemetry shim has room for the stamps of so many switches
-# For each of the NIC's keys, the hooks that can't work with READ, which has no ACKs.
+# For each of the NIC's keys, the hooks that can't work with RoCEv2's READ, which has no ACKs.
 _NEED_ACKS = {"congestion_control": ("on_data", "plan"), "paths": ("on_ack",)}
 _RECEIVER_HOOKS = ("on_receiver_timer", "on_close", "is_only_late")  # these are called only beside `on_data`
 
@@ -31,7 +31,7 @@ def check_transport(blueprint: Blueprint, workload: Common, place: int, nic: Nic
                 f"{settings.title}:{line}: {name} is never called, as `{settings.interface.hooks_name}` doesn't list it"
                 for line, name in settings.source.unused_functions(settings.interface.hook_names())
             )
-        if workload.verb == "read":
+        if workload.verb == "read" and not nic.is_uet:
             if settings.needs("acks") or (plugin and any(map(plugin.has_hook, _NEED_ACKS[key]))):
                 raise SettingError(
                     f"{settings.title} needs ACKs, and READ has none", "workload", place, "verb"
@@ -64,6 +64,7 @@ def _control_fault(
         return f"its hook `{hook}` would never be called without the hook `on_data`"
     if (
         workload.verb == "read"
+        and not nic.is_uet
         and nic.congestion_control.is_shipped
         and nic.congestion_control.own_values().get("window")
     ):

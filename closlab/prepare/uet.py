@@ -1,19 +1,22 @@
 """Sizes Ultra Ethernet's queues and timeout from the fabric, and refuses what it can't run with."""
 
+from collections import Counter, defaultdict
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from math import ceil
 
 from closlab.blueprint import Blueprint
 from closlab.controller.apps import SHIPPED, load_apps, runs_on
 from closlab.engine.plugins.loading import Plugin
+from closlab.prepare.buffers import BufferPlan
 from closlab.scenario.classes import CONTROL, TRIMMED, TRIMMED_ON_LAST_HOP
 from closlab.scenario.nic import NicSettings
 from closlab.scenario.trimming import UetPlan
 from closlab.scenario.workloads.plain import Common
 from closlab.settings.base import SettingError
 from closlab.settings.quantities import PS_PER_US
-from closlab.topologies import Topology
-from closlab.workloads.idle.paths import Paths
+from closlab.topologies import Link, Topology
+from closlab.workloads.idle.paths import Paths, undegraded
 from closlab.workloads.wire import ack_on_wire, frame_on_wire, longest_frame
 
 LEAST_TIMEOUT_PS = 15 * PS_PER_US  # this and the next are uet-htsim's
@@ -30,14 +33,16 @@ def plan_uet(blueprint: Blueprint) -> UetPlan | None:
         raise SettingError("trimmed packets are never paused", "classes", TRIMMED, "lossless")
     frame = max(longest_frame(nic.mtu_bytes, nic.framing) for nic in nics)
     data, ack = frame_on_wire(frame), ack_on_wire("uet")
-    rtt_ps = max(
-        (each.one_ps(data) + each.back().one_ps(ack) for each in Paths(blueprint).longest()), default=0
-    )
+    longest = Paths(blueprint).longest()
+    rtts_ps = {each: each.one_ps(data) + each.back().one_ps(ack) for each in longest}
+    rtt_ps = max((rtts_ps[each] for each in undegraded(longest)), default=0)
+    edge_bps = max(link.rate_bps for link in _edge(topology))
     plan = UetPlan(
         queues=sum({1 << queue for queue in _lossy_queues(blueprint)}),
         packet_bytes=frame,
-        bdp_bytes=min(max(ceil(rtt_ps * _edge_bps(topology) / 8e12 / data), 2) * frame, 2**24),
+        bdp_bytes=min(max(ceil(rtt_ps * edge_bps / 8e12 / data), 2) * frame, 2**24),
         has_only_credits=all(nic.congestion_control.needs("credits") for nic in nics),
+        oversubscription=_oversubscription(topology, max((len(each.byte_ps) for each in longest), default=0)),
     )
     apps, trims, drain_ps = load_apps(scenario), False, 0.0
     for name, switch in blueprint.switches.items():
@@ -47,7 +52,7 @@ def plan_uet(blueprint: Blueprint) -> UetPlan | None:
             trims |= can_trim and limit is not None
             full_bytes = limit or plan.capacity_bytes(switch.settings.trimming, link)
             drain_ps = max(drain_ps, full_bytes * 8e12 / link.rate_bps)
-    timeout_ps = max(LEAST_TIMEOUT_PS, 1.5 * rtt_ps) + QUEUES_IN_TIMEOUT * drain_ps
+    timeout_ps = max(LEAST_TIMEOUT_PS, 1.5 * max(rtts_ps.values(), default=0)) + QUEUES_IN_TIMEOUT * drain_ps
     return replace(plan, trims=trims, timeout_ps=ceil(timeout_ps))
 
 
@@ -55,28 +60,68 @@ def _lossy_queues(blueprint: Blueprint) -> list[int]:
     scenario, queues = blueprint.scenario, []
     for place, (workload, nic) in enumerate(zip(scenario.workload, scenario.nics(), strict=False)):
         name = workload.class_for(nic)
-        if not (nic.is_uet and workload.uses_transport and name in blueprint.classes):
+        if not (workload.uses_transport and name in blueprint.classes):
             continue
-        if name in (CONTROL, TRIMMED, TRIMMED_ON_LAST_HOP):
+        if name in (TRIMMED, TRIMMED_ON_LAST_HOP) or (nic.is_uet and name == CONTROL):
             raise SettingError(
-                f"Ultra Ethernet's data can't go in the class {name!r}", "workload", place, "class"
+                f"with Ultra Ethernet, data can't go in the class {name!r}", "workload", place, "class"
             )
-        if not blueprint.classes[name].lossless:
+        if nic.is_uet and not blueprint.classes[name].lossless:
             queues.append(blueprint.classes[name].queue)
     return queues
 
 
-def _edge_bps(topology: Topology) -> int:
-    """The rate of the fastest link by which a host or a server joins the fabric."""
+def _edge(topology: Topology) -> Sequence[Link]:
+    """The links by which the hosts or the servers join the fabric."""
     ends = {*topology.hosts, *topology.servers}
     edge = [link for link in topology.links if (link.a in ends) != (link.b in ends)]
-    return max(link.rate_bps for link in edge or topology.links)
+    return edge or topology.links
+
+
+def _oversubscription(topology: Topology, longest_links: int) -> float:
+    """How many times more the hosts can send than the narrowest level of the fabric was built to carry.
+
+    A level is the links between two tiers, or within one. Those that are slower than the rest count as degraded, and
+    so at the full rate. A path goes up and down each level between tiers, but may stay within a tier for all its hops.
+    Each of the hosts that share a server's NICs may ask for all their rate.
+    """
+    tiers = {name: each.tier for name, each in topology.switches.items() if name not in topology.servers}
+    levels: dict[frozenset[int], list[int]] = defaultdict(list)
+    for link in topology.links:
+        if link.a in tiers and link.b in tiers:
+            levels[frozenset((tiers[link.a], tiers[link.b]))].append(link.rate_bps)
+    hosts_bps = sum(link.rate_bps for link in _edge(topology))
+    loads = (
+        (2 if len(level) == 2 else longest_links - 2) * hosts_bps / (2 * len(rates_bps) * max(rates_bps))
+        for level, rates_bps in levels.items()
+    )
+    on_server = Counter(host.server for host in topology.hosts.values() if host.server)
+    sharing = (hosts for server, hosts in on_server.items() if topology.fabric_ports(server))
+    return max([1, *loads]) * max(sharing, default=1)
+
+
+def check_room(blueprint: Blueprint, buffers: Mapping[str, BufferPlan]) -> list[str]:
+    """Returns a warning if a switch's pool would drop from a queue before it is deep enough to be trimmed."""
+    uet, topology = blueprint.uet, blueprint.topology
+    if not (uet and uet.trims):
+        return []
+    for name, buffer in buffers.items():
+        settings, links = (
+            blueprint.switches[name].settings,
+            map(topology.link_of, topology.ports[name].values()),
+        )
+        limit_bytes = max(uet.trim_bytes(settings.trimming, link) or 0 for link in links)
+        room_bytes = buffer.static_bytes + int(buffer.pool_bytes / (1 + 1 / settings.lossy_alpha))
+        if room_bytes < limit_bytes:
+            return [
+                f"{name} drops Ultra Ethernet's packets before it would trim them: its buffer gives a queue at most "
+                f"{room_bytes:,} bytes, and `trimming.queue` is {limit_bytes:,}"
+            ]
+    return []
 
 
 def check_uet(blueprint: Blueprint, workload: Common, place: int, nic: NicSettings) -> None:
     """Raises `SettingError` if a workload or the fabric can't work with Ultra Ethernet."""
-    if workload.verb == "read":
-        raise SettingError("`transport: uet` has no READ: use write or send", "workload", place, "verb")
     if nic.recovery != "selective":
         where = workload.where_nic_key_is_set(place, "recovery")
         raise SettingError("`transport: uet` takes packets in any order: leave `recovery` out", *where)

@@ -38,6 +38,7 @@ class UetPlan:
     packet_bytes: int  # of its longest frame
     bdp_bytes: int  # the fabric's bandwidth-delay product, rounded up to whole frames
     has_only_credits: bool  # every receiver paces its senders, so the ports to hosts need not mark
+    oversubscription: float  # the hosts' capacity over the fabric's, and at least 1
     trims: bool = False  # whether any port does
     timeout_ps: int = 0
 

@@ -10,9 +10,9 @@ CHUNK = 256  # the payload of an aggregation packet
 CHUNK_FRAME = 52 + CHUNK
 CHUNK_ON_WIRE = CHUNK_FRAME + GAP
 CELL_ON_WIRE = 16  # a cell's header and CRC
-READ_REQUEST_ON_WIRE = HEADERS + RETH + GAP
 # Ethernet, IPv4 and UDP take 42 bytes, the PDS request 12, or 16 with a credit target, and the SES request 44.
 UET_HEADERS = {"uet": 98, "uet-credits": 102}
+UET_RESPONSE_SAVING = 44 - 20  # a READ's data has an SES response in the request's place
 UET_ACK_ON_WIRE = 42 + 32 + GAP
 
 
@@ -26,10 +26,15 @@ def ack_on_wire(framing: str) -> int:
     return UET_ACK_ON_WIRE if framing in UET_HEADERS else ACK_ON_WIRE
 
 
+def read_request_on_wire(framing: str) -> int:
+    """The bytes of link time that a READ's request takes."""
+    return (UET_HEADERS["uet"] if framing in UET_HEADERS else HEADERS + RETH) + GAP
+
+
 def on_wire(verb: str, payload_bytes: int, first: bool, last: bool, framing: str = "roce") -> int:
     """The bytes of link time that one data packet takes."""
     if framing in UET_HEADERS:
-        return payload_bytes + UET_HEADERS[framing] + GAP
+        return payload_bytes + UET_HEADERS[framing] - UET_RESPONSE_SAVING * (verb == "read") + GAP
     extension = RETH * first if verb == "write" else AETH * (first or last) if verb == "read" else 0
     return -(-payload_bytes // 4) * 4 + HEADERS + extension + GAP
 

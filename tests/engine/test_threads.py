@@ -113,6 +113,7 @@ RUNS = {
         scenario(
             leaf_spine(2, 2, 4, loss=0.01),
             {"kind": "incast", "size": "200KB"},
+            {"kind": "permutation", "size": "50KB", "verb": "read"},
             {"kind": "collective", "size": "100KB"},
             nic={"transport": "uet", "congestion_control": "nscc+rccc"},
         ),

@@ -37,8 +37,8 @@ DESIGNS = {
     "cells": _design(*_VERBS, nic={"congestion_control": "none"}, flow_control={"kind": "voq", "cell": 256}),
     "isolation": _design(*_WRITES, nic={"congestion_control": "none"}, isolation="cft"),
     "source pauses": _design(*_WRITES, nic={"congestion_control": "none"}, sfc="source"),
-    "uet": _design(*_WRITES, _RING, nic={"transport": "uet"}, trimming={"queue": 3000}),
-    "uet credits": _design(*_WRITES, _RING, nic={"transport": "uet", "congestion_control": "nscc+rccc"}),
+    "uet": _design(*_WRITES, _VERBS[2], _RING, nic={"transport": "uet"}, trimming={"queue": 3000}),
+    "uet credits": _design(*_VERBS, _RING, nic={"transport": "uet", "congestion_control": "nscc+rccc"}),
     "aggregation": _design(_RING | {"algorithm": "in-network"}),
 }
 

@@ -128,3 +128,4 @@ def test_an_ultra_ethernet_packet_is_traced_with_its_class_and_its_entropy(trace
     port = text.partition("UDP source port ")[2].split()[0]
     assert status == 0 and "Ultra Ethernet WRITE, class uet" in text and "action trim_beyond" in text
     assert f"meta.src_port = {port}" in text
+    assert "h0 sends 4,170 bytes" in trace(plan, "h0", "h2", "--verb", "read")[1]  # and not its request's ACK

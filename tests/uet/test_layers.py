@@ -5,7 +5,16 @@ from scapy.layers.inet import IP, UDP
 from scapy.packet import Raw
 from scapy.utils import rdpcap
 
-from closlab.uet_layers import Pds, PdsAck, PdsControl, PdsNack, PdsRequest, SesRequest, SesResponse
+from closlab.uet_layers import (
+    Pds,
+    PdsAck,
+    PdsControl,
+    PdsNack,
+    PdsRequest,
+    SesRequest,
+    SesResponse,
+    SesResponseWithData,
+)
 from tests.scenarios import flow, scenario, star
 
 IDS = {"source_id": 5, "destination_id": 6}
@@ -40,6 +49,9 @@ LAYOUTS = [
      f"05 02 {SES_MIDDLE} 00000009 0000000a 0000000b"),
     (SesResponse, {"list": 1, "opcode": 2, "message_id": 3, "generation": 4, "job_id": 5, "modified_length": 6},
      "42 01 0003 04 000005 00000006"),
+    (SesResponseWithData, {"message_id": 3, "job_id": 4, "request_message_id": 5, "payload_length": 6,
+                           "modified_length": 7, "message_offset": 8},
+     "02 01 0003 00 000004 0005 0006 00000007 00000008"),
 ]  # fmt: skip
 
 
@@ -110,6 +122,39 @@ def test_trimmed_packets_nacks_and_bitmaps_decode_and_agree(run):
             assert {(frame[IP].dst, frame.cumulative_psn + offset) for offset in named} <= arrived
             selected += len(bits)
     assert selected
+
+
+def test_a_read_decodes_field_by_field(run, target):
+    """Two messages, of two packets and of one."""
+    _, frames = capture(run, "h0", flow("h0", "h1", 5000 + 300, verb="read", burst=5000), target=target)
+    requests, data = (
+        [each for each in frames if layer in each] for layer in (SesRequest, SesResponseWithData)
+    )
+    first = requests[0].psn
+    assert [
+        (len(each), each[IP].tos, each.psn - first, each[PdsRequest].flags, each[SesRequest].flags)
+        for each in requests
+    ] == [(98, 48 << 2, place, "ack_wanted", "first+last") for place in (0, 1)]
+    asked = [(each.opcode, each.message_id, each.buffer_offset, each.message_length) for each in requests]
+    assert asked == [(2, 0, 0, 5000), (2, 1, 5000, 300)]
+    acks = [each for each in frames if PdsAck in each and each[PdsAck].type == 7]
+    assert [(len(each), each[IP].len, each.cumulative_psn - first) for each in acks] == [
+        (60, 40, 0),
+        (60, 40, 1),
+    ]
+    assert {(each.source_id, each[IP].src) for each in acks + data} == {
+        (requests[0].destination_id, data[0][IP].src)
+    }
+    assert [
+        (
+            len(each) - 74,
+            each.payload_length,
+            each.request_message_id,
+            each.message_offset,
+            each.modified_length,
+        )
+        for each in data
+    ] == [(4096, 4096, 0, 0, 5000), (904, 904, 0, 4096, 5000), (300, 300, 1, 0, 300)]
 
 
 def test_credits_and_their_targets_decode(run):

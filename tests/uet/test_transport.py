@@ -3,8 +3,11 @@
 from math import ceil
 
 import pytest
+from scapy.utils import rdpcap
 
 from closlab.errors import InputError
+from closlab.execution.flows.nics import Nics
+from closlab.uet_layers import PdsRequest
 from tests.fuzz.fault_injection import inject_faults
 from tests.scenarios import flow, leaf_spine, scenario, star
 
@@ -53,6 +56,8 @@ def test_every_byte_is_delivered_once_under_loss_trimming_duplication_and_reorde
     workloads = [
         {"kind": "incast", "size": 150_001},
         flow("h0", "h3", 90_000, verb="send", burst=7001, idle="1us", qps=2),
+        flow("h3", "h0", 90_000, verb="read", burst=3001),
+        flow("h2", "h1", 40_000, verb="read", burst=9000, idle="1us", qps=2),
         {"kind": "collective", "size": "30KB", "iterations": 3},
     ]
     trims = seed < 3
@@ -67,6 +72,36 @@ def test_every_byte_is_delivered_once_under_loss_trimming_duplication_and_reorde
     assert faults.duplicate.count and faults.delay.count and result.totals["drops"]
     assert (result.complete, result.totals["trimmed"] > 0) == (True, trims)
     assert all((row["delivered_bytes"], row["corrupt"]) == (row["bytes"], 0) for row in result.flows)
+
+
+@pytest.mark.parametrize("control", ["nscc", "rccc"])
+def test_the_sequence_number_wraps_in_a_lossy_transfer(run, monkeypatch, control):
+    add_flow = Nics.add_flow
+
+    def add_near_the_end(nics, *flow, **fields):
+        return add_flow(nics, *flow, **fields | {"first_psn": 2**32 - 20})
+
+    monkeypatch.setattr(Nics, "add_flow", add_near_the_end)
+    workloads = flow("h0", "h2", 300_000), flow("h1", "h2", 300_000, verb="read", burst=5000)
+    result = run(
+        scenario(leaf_spine(loss=0.03), *workloads, nic=UET | {"congestion_control": control}), pcap=True
+    )
+    numbers = {
+        each.psn for each in rdpcap(str(result.folder / "pcap" / "h0-leaf0.pcap")) if PdsRequest in each
+    }
+    assert result.complete and result.totals["retransmitted"] and {2**32 - 1, 0} <= numbers
+    assert all((row["delivered_bytes"], row["corrupt"]) == (300_000, 0) for row in result.flows)
+
+
+def test_storing_only_the_start_of_the_ses_header_changes_no_result(run):
+    """A run with captures stores whole frames."""
+    design = scenario(
+        leaf_spine(), {"kind": "incast", "size": 200_001}, {"kind": "collective", "size": "50KB"}, nic=UET
+    )
+    abridged, whole = run(design), run(design, pcap=True)
+    assert (abridged.totals, list(abridged.flows)) == (whole.totals, list(whole.flows)) and whole.totals[
+        "trimmed"
+    ]
 
 
 def test_an_incast_of_a_thousand_flows_finishes_with_defaults(run):
@@ -116,7 +151,7 @@ def test_roce_stays_lossless_beside_it(run):
         ({"nic.congestion_control": "homa"}, "only RoCEv2 serves"),
         ({"nic.transport": "roce", "nic.congestion_control": "nscc"}, "needs `transport: uet`"),
         ({"nic.recovery": "go-back-n"}, "in any order"),
-        ({"workload.0.verb": "read"}, "has no READ"),
+        ({"workload.0.class": "trimmed"}, "can't go in the class"),
         ({"workload.0.class": "control"}, "can't go in the class"),
         ({"switch.static": 0}, "leave `static` at `auto`"),
     ],

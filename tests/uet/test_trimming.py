@@ -26,6 +26,7 @@ def test_a_packet_that_does_not_fit_is_trimmed_and_sent_again_at_once(run, targe
     assert 40_000 < queue_to(result, "h0")["max_queue_bytes"] <= 40_000 + FRAME + 255
     assert result.totals["trimmed"] == result.totals["retransmitted"] == trimmed["tx_packets"] > 100
     assert trimmed["tx_bytes"] == 60 * trimmed["tx_packets"]
+    assert trimmed["max_queue_bytes"] % 60 == 0 and 0 < trimmed["max_queue_bytes"] < FRAME
     assert (result.complete, result.totals["drops"], trimmed["ecn_marked"]) == (True, 0, 0)
     assert not any(row["timeouts"] or row["corrupt"] for row in result.flows)
 
@@ -33,6 +34,23 @@ def test_a_packet_that_does_not_fit_is_trimmed_and_sent_again_at_once(run, targe
 def test_the_queue_holds_a_bandwidth_delay_product_by_default(run):
     """The round trip is 4 us and two links' time for a packet and an ACK, in which 100 Gb/s send 13.9 packets."""
     assert run(INCAST)["resolved"]["switch.trimming.queue"] == 14 * FRAME
+
+
+def test_a_slow_uplink_changes_neither_the_other_queues_nor_the_controls_constants(run):
+    slow = leaf_spine(links=[{"between": ["leaf0", "spine0"], "rate": "10Gbps"}])
+    healthy, degraded = (
+        run(scenario(each, flow("h0", "h2", 1), nic={"transport": "uet"}))["resolved"]
+        for each in (leaf_spine(), slow)
+    )
+    for key in "switch.trimming.queue", "nic.congestion_control.target":
+        assert degraded[key] == healthy[key]
+
+
+def test_a_buffer_that_drops_before_the_queue_is_full_draws_a_warning(run):
+    result = run(INCAST | {"switch": {"buffer": "1MB", "trimming": {"queue": "600KB"}}})
+    assert result.totals["drops"] and not result.totals["trimmed"]
+    assert any("drops Ultra Ethernet's packets before it would trim" in each for each in result.warnings)
+    assert not run(INCAST | {"switch": {"buffer": "1MB"}}).warnings
 
 
 def test_removing_trimming_from_the_p4_turns_trims_into_drops(run, tmp_path):

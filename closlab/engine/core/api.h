@@ -36,6 +36,7 @@ typedef struct SwitchConfig {
     uint32_t resume_bytes;   // how far below the threshold a pause ends
     uint32_t queue_packets;  // a lossy queue's limit besides the pool's; 0 for none
     uint8_t bounded;         // a bit for each lossy queue that holds at most `bounded_bytes`
+    uint8_t trimmed;         // a bit for the queue of trimmed packets, which holds twice that (switch/buffer.c)
     uint32_t bounded_bytes;
     uint64_t watchdog_ps;    // 0 for none
     uint8_t only_deadlocks;  // the watchdog spares a queue that `queue_is_deadlocked` has not named

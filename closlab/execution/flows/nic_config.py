@@ -83,10 +83,19 @@ def _uet_fields(assembly: Assembly, nic: NicSettings) -> dict[str, Any]:
         "is_uet": True,
         "trims": blueprint.uet.trims,
         "credits": nic.congestion_control.needs("credits"),
+        "abridges": _may_abridge(assembly),
         "trimmed_dscp": blueprint.classes[TRIMMED].dscp,
         "last_hop_dscp": blueprint.classes[TRIMMED_ON_LAST_HOP].dscp,
         "uet_timeout_ps": blueprint.uet.timeout_ps,
     }
+
+
+def _may_abridge(assembly: Assembly) -> bool:
+    """Whether the frames go only through the shipped program, which reads none of Ultra Ethernet's headers."""
+    blueprint = assembly.setup.blueprint
+    if assembly.whole_frames or not assembly.services or blueprint.upgrades:
+        return False
+    return not any(plan.settings.program for plan in blueprint.switches.values())
 
 
 def _hooks(assembly: Assembly, plugin: NicPlugin) -> Any:

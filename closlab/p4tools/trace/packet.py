@@ -5,7 +5,7 @@ import struct
 import tempfile
 from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from closlab.engine import Engine
 from closlab.engine.engine import NEVER
@@ -24,6 +24,7 @@ from closlab.workloads.traffic import Draft, FlowShape
 from closlab.workloads.wire import addresses, without_shim
 
 _PCAP_HEADER_BYTES = 24
+_UET_PLAIN_ACK_BYTES = 60  # every data frame is longer
 _PCAP_RECORD = struct.Struct("IIII")  # seconds, nanoseconds, bytes stored, length
 
 
@@ -98,8 +99,6 @@ def _shaped(setup: Setup, flow: Transfer, earlier: list[Flow], chosen: PacketOpt
     classes, name = setup.blueprint.classes, chosen.class_name or flow.class_name
     if name not in classes:
         raise InputError(f"there is no class {name!r}; {nearest(name, classes)}")
-    if flow.nic.is_uet and chosen.verb == "read":
-        raise InputError("`transport: uet` has no READ: use write or send")
     flow = replace(flow, verb=chosen.verb or flow.verb, class_name=name, dscp=classes[name].dscp)
     if chosen.source_port is not None:
         flow = replace(flow, queue_pairs=(flow.queue_pairs[0]._replace(source_port=chosen.source_port),))
@@ -138,15 +137,18 @@ def first_frame(setup: Setup, flow: Transfer, earlier: list[Flow]) -> tuple[byte
         with tempfile.TemporaryDirectory(prefix="closlab-trace-") as folder:
             path, report = Path(folder, "link.pcap"), engine.new("PortReport")
             lib.capture_open(engine.handle, ports[0], bytes(path))
-            while not any(queue.tx_packets for queue in report.queues) and not lib.engine_is_idle(
-                engine.handle
-            ):
+            while not _has_sent_data(report, flow) and not lib.engine_is_idle(engine.handle):
                 lib.engine_run(engine.handle, NEVER, 1)
                 lib.port_report(engine.handle, ports[0], report)
             lib.capture_close(engine.handle)
             return _first_from(path.read_bytes(), flow), in_a_run
     finally:
         engine.close()
+
+
+def _has_sent_data(report: Any, flow: Transfer) -> bool:
+    least_bytes = _UET_PLAIN_ACK_BYTES * flow.nic.is_uet
+    return any(queue.tx_bytes > least_bytes * queue.tx_packets for queue in report.queues)
 
 
 def _cable(assembly: Assembly, flow: Transfer) -> list[int]:
@@ -163,12 +165,13 @@ def _cable(assembly: Assembly, flow: Transfer) -> list[int]:
 
 
 def _first_from(capture: bytes, flow: Transfer) -> bytes:
-    """Returns the first captured frame from the flow's source. A READ's requests come before it."""
+    """Returns the first captured data frame. A READ's requests come before it, and so may their ACKs."""
     offset = _PCAP_HEADER_BYTES
     while offset < len(capture):
         *_, stored, length = _PCAP_RECORD.unpack_from(capture, offset)
         offset += _PCAP_RECORD.size + stored
         frame = capture[offset - stored : offset]
-        if addresses(frame)[0] == flow.src.address:
+        is_ack = flow.nic.is_uet and length == _UET_PLAIN_ACK_BYTES
+        if addresses(frame)[0] == flow.src.address and not is_ack:
             return frame.ljust(length, b"\0")
     raise RunError(f"the flow from {flow.src.name} to {flow.dst.name} ends before it sends a packet")

@@ -19,7 +19,7 @@ from closlab.workloads.idle.improvements import improved_topologies
 from closlab.workloads.idle.paths import Paths
 from closlab.workloads.idle.trains import Landmark, Route, arrival_ps
 from closlab.workloads.traffic import Transfer, equal_parts
-from closlab.workloads.wire import ACK_ON_WIRE, CELL_ON_WIRE, GAP, READ_REQUEST_ON_WIRE, ack_on_wire, on_wire
+from closlab.workloads.wire import ACK_ON_WIRE, CELL_ON_WIRE, GAP, ack_on_wire, on_wire, read_request_on_wire
 
 READS_IN_FLIGHT = 16  # of a queue pair, as in the engine's reader
 
@@ -156,7 +156,7 @@ def _flow_ps(route: Route, sending: Sending, size_bytes: int) -> float:
     count = (size_bytes - 1) // sending.round_bytes  # whole rounds before the last
     tail = _round(sending, size_bytes - count * sending.round_bytes, paced_byte_ps)
     reply_ps = route.reply_ps(
-        READ_REQUEST_ON_WIRE if sending.verb == "read" else ack_on_wire(sending.framing)
+        read_request_on_wire(sending.framing) if sending.verb == "read" else ack_on_wire(sending.framing)
     )
     if not count:
         return arrival_ps(route, tail) + reply_ps

@@ -1,5 +1,6 @@
 """The shortest paths between hosts, by all that a packet's time depends on."""
 
+from collections.abc import Iterable
 from functools import cached_property, lru_cache
 from itertools import accumulate
 from typing import NamedTuple
@@ -36,6 +37,14 @@ class Path(NamedTuple):
     def one_ps(self, wire_bytes: int) -> float:
         """The time until all of a lone packet has arrived."""
         return self.starts_ps(wire_bytes)[-1] + wire_bytes * self.byte_ps[-1] + self.flight_ps
+
+
+def undegraded(paths: Iterable[Path]) -> list[Path]:
+    """Of paths that differ only in the rates of their links between switches, keeps the fastest."""
+    fastest: dict[tuple[int, int, float, float], Path] = {}
+    for path in sorted(paths, key=lambda path: (sum(path.byte_ps), path)):
+        fastest.setdefault((len(path.byte_ps), path.flight_ps, path.byte_ps[0], path.byte_ps[-1]), path)
+    return list(fastest.values())
 
 
 class Paths:

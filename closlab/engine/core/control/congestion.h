@@ -5,7 +5,7 @@
 //
 // Beside its settings (plugin.h), a file declares what it needs of the fabric, a line for each:
 //
-//     NEEDS(acks);           // READ, which has none, is refused
+//     NEEDS(acks);           // RoCEv2's READ, which has none, is refused
 //     NEEDS(telemetry);      // switches stamp each data packet, and `Ack.hop` has the stamps
 //     NEEDS(one_path);       // a scenario that spreads one flow's packets over several paths is refused
 //     NEEDS(priorities);     // every queue that no class has becomes a strict, lossy priority for `plan` to choose
@@ -60,6 +60,7 @@ typedef struct Ack {
     Hop hop[MOST_HOPS];        // the last switch comes first
     // Only with Ultra Ethernet, where `rtt_ps` and `marked` are those of the packet that drew the ACK.
     uint64_t acked_wire_bytes, in_flight_wire_bytes;
+    bool is_short;  // that packet was not a full one, so its round trip may be shorter than any full one's
 } Ack;
 
 // The sender is about to send packets again.
@@ -129,6 +130,7 @@ typedef struct IncomingPacket {
     // With NEEDS(credits): what the sender has asked for, less all that it was granted. A trimmed packet and a bare
     // request for credit bring this too, and have no payload.
     int64_t wanted_bytes;
+    bool trimmed, on_last_hop;  // also with NEEDS(credits): a switch has trimmed it, and at a port to this host
 } IncomingPacket;
 
 // ---- The hooks, any of which may be NULL

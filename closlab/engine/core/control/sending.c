@@ -21,7 +21,8 @@ static void pace_changed(Engine *e, Sender *tx) {
 // Nothing tells a responder that its reader has finished or failed, so its control's timer would run for ever.
 static bool responder_is_dormant(const Engine *e, const Sender *tx) {
     if (tx->qp.is_requester || sender_has_work(tx)) return false;
-    return tx->fresh == tx->qp.packets || e->status.now_ps - tx->sent_ps > patience_ps(&tx->qp) + tx->qp.config.idle_ps;
+    bool is_through = tx->fresh == tx->qp.packets && !tx->qp.is_uet;
+    return is_through || e->status.now_ps - tx->sent_ps > patience_ps(&tx->qp) + tx->qp.config.idle_ps;
 }
 
 static void control_due(Engine *e, Timer *timer) {
@@ -67,7 +68,7 @@ static void sender_start(Engine *e, Sender *tx) {
                       .settings = nic->settings,
                       .traces = traces ? zeroed(traces, sizeof(double)) : NULL,
                       .mtu_bytes = nic->mtu,
-                      .packet_bytes = packet_wire_bytes(nic),
+                      .packet_bytes = nic->is_uet ? nic->mtu + tx->qp.uet_overhead_bytes : packet_wire_bytes(nic),
                       .priorities = nic->priorities};
     if (control->memory_bytes) tx->pace.memory = zeroed(1, control->memory_bytes);
     if (nic->is_uet) tx->uet = zeroed(1, sizeof *tx->uet);

@@ -16,6 +16,7 @@ typedef struct NicSetup {
     double rtt_ps;  // of a full packet on the longest idle path that the run's flows take
     uint32_t mtu_bytes;
     bool is_trimmed;               // Ultra Ethernet's switches trim the packets that don't fit
+    double oversubscription;       // with Ultra Ethernet: the hosts' capacity over the fabric's, and at least 1
     uint32_t priorities;           // how many there are, with NEEDS(priorities)
     const MessageCount *messages;  // by rising size, with NEEDS(message_sizes)
     uint32_t message_sizes;        // the length of that array

@@ -1,12 +1,13 @@
-// The layout of an Ultra Ethernet frame: UDP, a header of the packet delivery sublayer (PDS) and, in a data packet, a
-// standard request of the semantic sublayer (SES). docs/concepts/ultra-ethernet.md names the sources.
+// The layout of an Ultra Ethernet frame: UDP, a header of the packet delivery sublayer (PDS) and, in a PDS request, a
+// header of the semantic sublayer (SES). docs/concepts/ultra-ethernet.md names the sources.
 #include "engine.h"
 
 enum { UET_PORT = 4793 };
 
 // Every PDS header begins with 5 bits of type, 4 of next header and 7 of flags.
-enum { PDS_REQUEST = 2, PDS_ACK = 8, PDS_NACK = 10, PDS_CONTROL = 11, PDS_REQUEST_WITH_TARGET = 13 };
-enum { NEXT_NONE = 0, NEXT_STANDARD_REQUEST = 3, CONTROL_CREDIT = 7, CONTROL_ASKS_FOR_CREDIT = 8 };
+enum { PDS_REQUEST = 2, PDS_PLAIN_ACK = 7, PDS_ACK = 8, PDS_NACK = 10, PDS_CONTROL = 11, PDS_REQUEST_WITH_TARGET = 13 };
+enum { NEXT_NONE = 0, NEXT_STANDARD_REQUEST = 3, NEXT_RESPONSE_WITH_DATA = 5 };
+enum { CONTROL_CREDIT = 7, CONTROL_ASKS_FOR_CREDIT = 8 };
 enum { PDS_MARKED = 0x20, PDS_RESENT = 0x10, PDS_ASKS_FOR_ACK = 0x08, PDS_ANSWERS_PROBE = 0x08 };
 enum { NACK_TRIMMED = 1, NACK_TRIMMED_ON_LAST_HOP = 2 };
 
@@ -26,8 +27,8 @@ enum {  // offsets in the frame
 };
 enum { PDS_BYTES = 12, PDS_LONG_BYTES = 16, PDS_ACK_BYTES = 32 };  // NACKs and control packets are long
 
-enum { SES_WRITE = 1, SES_SEND = 5, SES_FIRST = 0x01, SES_LAST = 0x02, SES_BYTES = 44 };
-enum {  // offsets in the SES header
+enum { SES_WRITE = 1, SES_READ = 2, SES_SEND = 5, SES_FIRST = 0x01, SES_LAST = 0x02, SES_BYTES = 44 };
+enum {  // offsets in the standard SES request
     IN_SES_FLAGS = 1,
     IN_SES_MESSAGE = 2,
     IN_SES_BUFFER_OFFSET = 12,
@@ -35,6 +36,20 @@ enum {  // offsets in the SES header
     IN_SES_PLACE = 32,
     IN_SES_MESSAGE_BYTES = 40,
 };
+
+// The SES header of a READ's data.
+enum { SES_RESPONSE_WITH_DATA = 2, SES_OK = 1, SES_RESPONSE_BYTES = 20 };
+enum {  // offsets
+    IN_RESPONSE_CODE = 1,
+    IN_RESPONSE_MESSAGE = 2,
+    IN_RESPONSE_REQUEST = 8,
+    IN_RESPONSE_PAYLOAD_BYTES = 10,
+    IN_RESPONSE_MESSAGE_BYTES = 12,
+    IN_RESPONSE_OFFSET = 16,
+};
+
+// An abridged data frame stores as much as an ACK does, which the smallest packet buffer holds.
+enum { ABRIDGED_BYTES = AT_PDS + PDS_ACK_BYTES };
 
 enum { UET_UNIT_BYTES = 256, UET_UNITS_MASK = 0xffffff };  // credits and received bytes have 24 bits of such units
 enum { SERVICE_TICK_PS = 128000 };
@@ -49,9 +64,15 @@ static inline bool pds_is_request(const uint8_t *b) {
     return pds_type(b) == PDS_REQUEST || pds_type(b) == PDS_REQUEST_WITH_TARGET;
 }
 
+// Whether it is a PDS request, and not one that asks to read.
+static inline bool pds_is_data(const uint8_t *b) {
+    return pds_is_request(b) &&
+           !(b[AT_PDS + PDS_BYTES] == SES_READ && pds_type(b) == PDS_REQUEST && pds_next(b) == NEXT_STANDARD_REQUEST);
+}
+
 // In-network aggregation uses the same UDP port, and its first byte reads as type 0.
 static inline bool frame_is_uet(const Packet *packet) {
-    return frame_type(packet) == ETHERTYPE_IPV4 && packet->stored >= AT_PDS + PDS_BYTES &&
+    return frame_type(packet) == ETHERTYPE_IPV4 && packet->stored > AT_PDS + PDS_BYTES &&
            is_udp_to(packet->bytes, UET_PORT) && pds_type(packet->bytes) >= PDS_REQUEST;
 }
 
@@ -59,7 +80,8 @@ static inline bool frame_is_uet(const Packet *packet) {
 enum { PDC_IDS = 0xffff };
 
 static inline bool pds_is_for_receiver(const uint8_t *b) {
-    return pds_is_request(b) || (pds_type(b) == PDS_CONTROL && pds_next(b) == CONTROL_ASKS_FOR_CREDIT);
+    return pds_is_data(b) || pds_type(b) == PDS_PLAIN_ACK ||
+           (pds_type(b) == PDS_CONTROL && pds_next(b) == CONTROL_ASKS_FOR_CREDIT);
 }
 
 static inline uint32_t pds_flow(const uint8_t *b) {
@@ -80,12 +102,13 @@ static inline unsigned pds_prologue(unsigned type, unsigned next, unsigned flags
     return type << 11 | next << 7 | flags;
 }
 
-// A frame with `headers` bytes after UDP, in which the fields that are not given here are zeros, and then a payload.
+// A frame that stores `headers` bytes after UDP, and then has so many more. The fields that are not given here are
+// zeros.
 static INLINED Packet *uet_frame_new(Engine *e, const Template *t, unsigned prologue, uint32_t psn, uint32_t headers,
-                                     uint32_t payload) {
-    uint32_t stored = AT_PDS + headers, length = stored + payload;
-    Packet *packet = packet_new(e, e->config.whole_frames ? length : stored);
-    packet->length = (uint16_t)length;
+                                     uint32_t more_bytes) {
+    uint32_t length = AT_PDS + headers + more_bytes, stored = MAX(AT_PDS + headers, (uint32_t)SHORTEST_FRAME);
+    Packet *packet = packet_new(e, e->config.whole_frames ? MAX(length, stored) : stored);
+    packet->length = (uint16_t)MAX(length, stored);
     packet->stored = (uint16_t)stored;
     uint8_t *b = memcpy(packet->bytes, t->bytes, sizeof t->bytes);
     memset(b + sizeof t->bytes, 0, stored - sizeof t->bytes);

@@ -20,6 +20,8 @@
 #include "uet/receiver.c"
 #include "uet/recovery.c"
 #include "uet/sender.c"
+#include "uet/reads.c"
+#include "uet/arrivals.c"
 #include "jobs/history.c"
 #include "jobs/tasks.c"
 #include "jobs/loading.c"

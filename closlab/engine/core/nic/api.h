@@ -26,8 +26,9 @@ typedef struct NicConfig {
     uint64_t shared_bps;  // a control's line rate, if that is below the link's, as behind a server's shared NIC
     // Ultra Ethernet (core/uet/).
     uint8_t is_uet;
-    uint8_t trims;    // the switches do, so a gap at the receiver is no sign of loss
-    uint8_t credits;  // as the control's NEEDS
+    uint8_t trims;     // the switches do, so a gap at the receiver is no sign of loss
+    uint8_t credits;   // as the control's NEEDS
+    uint8_t abridges;  // nothing reads a data frame's SES header past its first fields, so the rest is not stored
     uint8_t trimmed_dscp, last_hop_dscp;
     uint64_t uet_timeout_ps;  // the least that an automatic timeout is
     // The plug-ins (core/control/). The caller keeps alive what these point to.

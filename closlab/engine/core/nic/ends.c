@@ -25,6 +25,7 @@ static inline Node *host_of_end(const Engine *e, uint32_t number, bool is_sender
 
 static void requester_post(Engine *e, QueuePair *qp) {
     if (qp->is_sender) sender_post(e, as_sender(qp));
+    else if (qp->is_uet) uet_reader_post(e, as_receiver(qp));
     else reader_post(e, as_receiver(qp));
 }
 
@@ -32,7 +33,7 @@ static void idle_over(Engine *e, Timer *timer) { requester_post(e, OWNER(QueuePa
 
 static void end_reset_timers(QueuePair *qp) {
     timer_init(&qp->extras.idle, idle_over);
-    if (qp->is_uet) timer_init(&qp->retry.timer, uet_on_expiry);
+    if (qp->is_uet) timer_init(&qp->retry.timer, qp->is_sender ? uet_on_expiry : uet_reader_on_expiry);
     else timer_init(&qp->retry.timer, uses_probes(qp) ? probe_on_expiry : resend_on_expiry);
     if (qp->is_sender) {
         timer_init(&as_sender(qp)->responder.report, responder_report_due);
@@ -53,6 +54,7 @@ static void end_init(const Engine *e, QueuePair *qp, uint32_t number, bool is_se
     qp->number = number;
     qp->is_sender = is_sender;
     qp->is_uet = c->nic->is_uet;
+    qp->uet_overhead_bytes = (uint8_t)uet_overhead_of(c);
     qp->is_requester = is_sender != (c->verb == VERB_READ);
     qp->host = host_of_end(e, number, is_sender);
     qp->peer_address = host_of_end(e, number, !is_sender)->nic.config.address;
@@ -137,6 +139,7 @@ static bool end_is_done(QueuePair *qp) {
     const Sender *tx = as_sender(qp);
     if (tx->is_ready) return false;
     if (!is_open(qp)) return true;
+    if (qp->is_uet) return false;  // such a responder hears ACKs, and closes
     return !qp->is_requester && tx->fresh == qp->packets && !sender_has_work(tx) && !timer_is_set(&tx->pacer) &&
            !timer_is_set(&tx->responder.report);
 }

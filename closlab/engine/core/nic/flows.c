@@ -86,15 +86,15 @@ FlowResult flow_result(const Engine *e, uint32_t number) {
                         .out_of_order = rx->out_of_order,
                         .reorder_depth = rx->reorder_depth,
                         .retransmitted = tx->retransmitted,
-                        .timeouts = requester->extras.timeouts,
+                        .timeouts = tx->qp.extras.timeouts + rx->qp.extras.timeouts,
                         .ecn_marked = rx->ecn_marked,
                         .cnps = rx->cnps,
                         .corrupt = tx->qp.extras.corrupt + rx->qp.extras.corrupt,
                         .delivered_bytes = rx->delivered_bytes,
                         .wire_bytes = tx->wire_bytes,
-                        .timeout_ps = requester->is_uet ? uet_timeout_ps(requester) : base_timeout_ps(requester),
+                        .timeout_ps = requester->is_uet ? uet_timeout_ps(&tx->qp) : base_timeout_ps(requester),
                         .reorder_wait_ps = requester->is_uet
-                                               ? uet_reorder_wait_ps(requester) - requester->config.round_trip_ps
+                                               ? uet_reorder_wait_ps(&tx->qp) - requester->config.round_trip_ps
                                                : reorder_wait_ps(rx),
                         .outcome = requester->outcome,
                         .slowed = tx->was_slowed,

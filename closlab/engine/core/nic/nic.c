@@ -137,8 +137,7 @@ static APART bool take_uet(Engine *e, const Node *host, const Packet *packet) {
         e->status.stray_frames += get32(packet->bytes + AT_DST) != host->nic.config.address;
         return false;
     }
-    if (is_open(qp) && qp->is_sender) uet_sender_receive(e, as_sender(qp), packet);
-    else if (is_open(qp)) uet_receiver_receive(e, as_receiver(qp), packet);
+    uet_receive(e, qp, packet);
     if (UNLIKELY(qp->done == qp->packets || !is_open(qp))) ends_rest_if_done(e, qp);
     return true;
 }

@@ -75,7 +75,7 @@ static INLINED void enqueue(Engine *e, Node *sw, Port *port, unsigned index, Pac
         packet_free(e, packet);
         return;
     }
-    packet->enq_depth = queue_depth(sw, port, index, LIKELY(port->plain));
+    stamp_depth(sw, index, packet, queue_depth(sw, port, index, LIKELY(port->plain)));
     queue_push(port, index, packet);
     if (!(port->paused >> index & 1)) port_request(e, port);
 }

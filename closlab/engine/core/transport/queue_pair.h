@@ -48,7 +48,8 @@ struct QueuePair {
     uint8_t outcome;
     uint8_t queue;
     bool is_sender, is_requester;
-    bool is_uet;  // it speaks Ultra Ethernet (uet/), and not RoCEv2
+    bool is_uet;                 // it speaks Ultra Ethernet (uet/), and not RoCEv2
+    uint8_t uet_overhead_bytes;  // what a data packet then takes on the wire beyond its payload
     FlowConfig config;
     Template headers;
     Retry retry;

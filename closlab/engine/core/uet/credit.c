@@ -4,7 +4,7 @@
 // up for a lost one.
 #include "transport/queue_pair.h"
 
-enum { CREDIT_PATHS = 128, MOST_COUNTED_FLOWS = 64 };
+enum { CONTROL_PATHS = 128, MOST_COUNTED_FLOWS = 64 };
 
 // ---- The sender
 
@@ -15,7 +15,7 @@ static uint32_t uet_credit_target(Sender *tx) {
     UetSender *uet = tx->uet;
     uint64_t unsent_bytes = bytes_before(tx, tx->posted) - bytes_before(tx, tx->fresh);
     uint64_t packets = tx->posted - tx->fresh + uet->lost;
-    Backlog backlog = {unsent_bytes + uet->lost_bytes + packets * uet_overhead(tx->qp.config.nic), 0};
+    Backlog backlog = {unsent_bytes + uet->lost_bytes + packets * tx->qp.uet_overhead_bytes, 0};
     for (const Sender *other = tx->qp.port->queues[tx->qp.queue].first_ready;
          other && backlog.waiting_flows < MOST_COUNTED_FLOWS; other = other->next_ready)
         backlog.waiting_flows++;
@@ -24,16 +24,22 @@ static uint32_t uet_credit_target(Sender *tx) {
     return uet->target;
 }
 
+// Sends a frame that is no data, in the control class.
+static void uet_send_control(Engine *e, Sender *tx, Packet *packet, unsigned source_port) {
+    put16(packet->bytes + AT_UDP, source_port);
+    packet->bytes[AT_TOS] = (uint8_t)(e->config.control_dscp << 2);
+    frame_sum_ip(packet);
+    nic_queue_frame(e, tx->qp.port, packet);
+}
+
 static COLD void uet_ask_for_credit(Engine *e, Sender *tx) {
     Packet *packet = uet_frame_new(e, &tx->qp.headers, pds_prologue(PDS_CONTROL, CONTROL_ASKS_FOR_CREDIT, 0),
                                    psn_of(&tx->qp, tx->fresh), PDS_LONG_BYTES, 0);
     put32(packet->bytes + AT_PDS_PAYLOAD, uet_credit_target(tx) << 8);
     // Each has another source port, so that one dead path doesn't take them all.
     uint64_t stream = e->status.now_ps;
-    if (tx->paths) put16(packet->bytes + AT_UDP, tx->qp.config.source_port ^ next_random(&stream) % CREDIT_PATHS);
-    packet->bytes[AT_TOS] = (uint8_t)(e->config.control_dscp << 2);
-    frame_sum_ip(packet);
-    nic_queue_frame(e, tx->qp.port, packet);
+    unsigned entropy = tx->paths ? (unsigned)(next_random(&stream) % CONTROL_PATHS) : 0;
+    uet_send_control(e, tx, packet, tx->qp.config.source_port ^ entropy);
 }
 
 static void uet_sender_on_credit(Engine *e, Sender *tx, const Packet *packet) {
@@ -56,7 +62,7 @@ static void uet_send_credit(Engine *e, Receiver *rx) {
     Packet *packet = uet_frame_new(e, &rx->qp.headers, pds_prologue(PDS_CONTROL, CONTROL_CREDIT, 0),
                                    psn_of(&rx->qp, rx->qp.done), PDS_LONG_BYTES, 0);
     put32(packet->bytes + AT_PDS_PAYLOAD, rx->uet.granted << 8);
-    uet_reply(e, rx, packet, rx->qp.config.source_port ^ rx->uet.credits_sent++ % CREDIT_PATHS);
+    uet_reply(e, rx, packet, rx->qp.config.source_port ^ rx->uet.credits_sent++ % CONTROL_PATHS);
 }
 
 static void uet_grant(Engine *e, Receiver *rx, uint32_t bytes) {

@@ -104,13 +104,19 @@ static COLD void uet_refuse(Engine *e, Receiver *rx, const Packet *packet, uint6
 
 // ---- Packets that arrive
 
+// A READ's data doesn't say so itself, but its reader knows what it has asked for.
+static inline bool uet_ends_message(const QueuePair *qp, const Packet *packet, uint64_t index) {
+    if (UNLIKELY(qp->is_requester)) return planned_segment(qp, index).last;
+    return packet->bytes[AT_PDS + uet_request_bytes(qp->config.nic) + IN_SES_FLAGS] & SES_LAST;
+}
+
 // As `checked_payload` in transport/receiver.c.
 static inline uint32_t uet_checked_payload(const Engine *e, const Receiver *rx, const Packet *packet, uint64_t index) {
     const QueuePair *qp = &rx->qp;
-    uint32_t headers = uet_overhead(qp->config.nic) - WIRE_OVERHEAD, mtu = qp->config.nic->mtu;
-    if (packet->stored < headers) return 0;
+    uint32_t headers = qp->uet_overhead_bytes - (uint32_t)WIRE_OVERHEAD, mtu = qp->config.nic->mtu;
+    if (packet->stored < ABRIDGED_BYTES || packet->length < headers) return 0;
     uint32_t payload = packet->length - headers;
-    bool is_last = packet->bytes[headers - SES_BYTES + IN_SES_FLAGS] & SES_LAST;
+    bool is_last = uet_ends_message(qp, packet, index);
     if (is_jobs(qp)) {
         if (is_last ? payload > mtu : payload != mtu) return 0;
     } else {
@@ -125,19 +131,18 @@ static inline uint32_t uet_checked_payload(const Engine *e, const Receiver *rx, 
 // Returns whether the packet is a reason for an ACK.
 static inline bool uet_accept(Engine *e, Receiver *rx, const Packet *packet, uint64_t index, uint32_t payload) {
     QueuePair *qp = &rx->qp;
-    const NicConfig *nic = qp->config.nic;
     UetReceiver *uet = &rx->uet;
     bool is_first = !rx->seen, asks = packet->bytes[AT_PDS_FLAGS] & PDS_ASKS_FOR_ACK;
-    uint64_t messages_before = rx->messages_done;
-    uet_place(rx, index, packet->bytes[AT_PDS + uet_request_bytes(nic) + IN_SES_FLAGS] & SES_LAST);
+    uint64_t whole_before = rx->messages_done;
+    uet_place(rx, index, uet_ends_message(qp, packet, index));
     rx->delivered_bytes += payload;
     e->status.delivered_bytes += payload;
-    uet->wire_bytes += payload + uet_overhead(nic);
+    uet->wire_bytes += payload + qp->uet_overhead_bytes;
     if (qp->done == qp->packets && qp->extras.matrix_flow) triggers_on_delivered(e, rx);
     if (is_jobs(qp) && rx->messages_read < rx->messages_done) job_on_delivered(e, rx);
     bool has_closed_last_gap = uet->was_asked && !uet->held;
     uet->was_asked = uet->held && (uet->was_asked || asks);
-    return is_first || asks || has_closed_last_gap || rx->messages_done > messages_before;
+    return is_first || asks || has_closed_last_gap || rx->messages_done > whole_before;
 }
 
 static inline void uet_receiver_on_request(Engine *e, Receiver *rx, const Packet *packet) {
@@ -148,7 +153,7 @@ static inline void uet_receiver_on_request(Engine *e, Receiver *rx, const Packet
     uint64_t index = (uint64_t)signed_index;
     unsigned dscp = packet->bytes[AT_TOS] >> 2;
     bool is_trimmed = dscp == nic->trimmed_dscp || dscp == nic->last_hop_dscp;
-    bool is_plausible = index < MIN(qp->packets, qp->done + UET_PSN_RANGE) &&
+    bool is_plausible = index < MIN(qp->is_requester ? rx->requested : qp->packets, qp->done + UET_PSN_RANGE) &&
                         pds_type(packet->bytes) == (nic->credits ? PDS_REQUEST_WITH_TARGET : PDS_REQUEST) &&
                         packet->stored >= AT_PDS + uet_request_bytes(nic);
     uint32_t payload = is_plausible && !is_trimmed ? uet_checked_payload(e, rx, packet, index) : 0;
@@ -169,8 +174,12 @@ static inline void uet_receiver_on_request(Engine *e, Receiver *rx, const Packet
             timer_set(e, &rx->report, e->status.now_ps + MIN(uet_timeout_ps(qp) / 4, LONGEST_ACK_DELAY_PS));
     }
     if (!nic->credits) return;
-    IncomingPacket incoming = {
-        .number = index, .payload_bytes = payload, .marked = is_marked, .is_new = is_new && !is_trimmed};
+    IncomingPacket incoming = {.number = index,
+                               .payload_bytes = payload,
+                               .marked = is_marked,
+                               .is_new = is_new && !is_trimmed,
+                               .trimmed = is_trimmed,
+                               .on_last_hop = dscp == nic->last_hop_dscp};
     uet_inflow_on_target(e, rx, packet, get32(packet->bytes + AT_PDS_PAYLOAD), incoming);
 }
 
@@ -187,11 +196,4 @@ static COLD void uet_receiver_on_credit_request(Engine *e, Receiver *rx, const P
     uet_send_credit(e, rx);
     uet_inflow_on_target(e, rx, packet, get32(packet->bytes + AT_PDS_PAYLOAD) >> 8,
                          (IncomingPacket){.number = rx->qp.done});
-}
-
-static inline void uet_receiver_receive(Engine *e, Receiver *rx, const Packet *packet) {
-    if (LIKELY(pds_is_request(packet->bytes))) uet_receiver_on_request(e, rx, packet);
-    else if (rx->qp.config.nic->credits && packet->stored >= AT_PDS + PDS_LONG_BYTES)
-        uet_receiver_on_credit_request(e, rx, packet);
-    else rx->qp.extras.corrupt++;
 }

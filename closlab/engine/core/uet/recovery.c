@@ -21,7 +21,7 @@ static void uet_lose(Engine *e, Sender *tx, uint64_t index, LostPackets lost) {
     if (!control_of(&tx->qp)->on_loss) return;
     lost.count = 1;
     lost.new_round = index >= tx->loss_round_end;
-    lost.wire_bytes = packet->payload_bytes + uet_overhead(tx->qp.config.nic);
+    lost.wire_bytes = packet->payload_bytes + tx->qp.uet_overhead_bytes;
     lost.in_flight_wire_bytes = uet_in_flight_wire_bytes(tx);
     if (lost.new_round) tx->loss_round_end = tx->fresh;
     control_of(&tx->qp)->on_loss(&tx->pace, e->status.now_ps, &lost);

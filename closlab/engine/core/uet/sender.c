@@ -49,24 +49,53 @@ static inline uint64_t uet_take(Sender *tx) {
     return tx->next++;
 }
 
-static inline void uet_put_semantics(const QueuePair *qp, uint8_t *ses, Segment s) {
-    uint64_t within = s.place * qp->config.nic->mtu;
-    ses[0] = qp->config.verb == VERB_SEND ? SES_SEND : SES_WRITE;
+// The fields of a standard SES request that an abridged frame keeps.
+static inline void uet_put_request_start(uint8_t *ses, unsigned opcode, Segment s) {
+    ses[0] = (uint8_t)opcode;
     ses[IN_SES_FLAGS] = (uint8_t)((s.first ? SES_FIRST : 0) | (s.last ? SES_LAST : 0));
     put16(ses + IN_SES_MESSAGE, (uint32_t)s.message);
+}
+
+static void uet_put_request(const QueuePair *qp, uint8_t *ses, unsigned opcode, Segment s) {
+    uint64_t within = s.place * qp->config.nic->mtu;
+    uet_put_request_start(ses, opcode, s);
     put64(ses + IN_SES_BUFFER_OFFSET, s.offset - within);
     put64(ses + IN_SES_KEY, qp->number);
     if (!s.first) put64(ses + IN_SES_PLACE, (uint64_t)s.payload << 32 | within);
     put32(ses + IN_SES_MESSAGE_BYTES, (uint32_t)(within + s.remaining));
 }
 
+static void uet_put_response(const QueuePair *qp, uint8_t *ses, Segment s) {
+    uint64_t within = s.place * qp->config.nic->mtu;
+    ses[0] = SES_RESPONSE_WITH_DATA;
+    ses[IN_RESPONSE_CODE] = SES_OK;
+    put16(ses + IN_RESPONSE_MESSAGE, (uint32_t)s.message);
+    put16(ses + IN_RESPONSE_REQUEST, (uint32_t)s.message);
+    put16(ses + IN_RESPONSE_PAYLOAD_BYTES, s.payload);
+    put32(ses + IN_RESPONSE_MESSAGE_BYTES, (uint32_t)(within + s.remaining));
+    put32(ses + IN_RESPONSE_OFFSET, (uint32_t)within);
+}
+
 static inline Packet *uet_data_frame(Engine *e, const QueuePair *qp, uint64_t index, Segment s, bool resent) {
     const NicConfig *nic = qp->config.nic;
-    unsigned type = nic->credits ? PDS_REQUEST_WITH_TARGET : PDS_REQUEST;
-    Packet *packet = uet_frame_new(e, &qp->headers, pds_prologue(type, NEXT_STANDARD_REQUEST, resent ? PDS_RESENT : 0),
-                                   psn_of(qp, index), uet_request_bytes(nic) + SES_BYTES, s.payload);
+    bool is_response = !qp->is_requester;
+    unsigned opcode = qp->config.verb == VERB_SEND ? SES_SEND : SES_WRITE;
+    unsigned prologue =
+        pds_prologue(nic->credits ? PDS_REQUEST_WITH_TARGET : PDS_REQUEST,
+                     is_response ? NEXT_RESPONSE_WITH_DATA : NEXT_STANDARD_REQUEST, resent ? PDS_RESENT : 0);
+    uint32_t headers = qp->uet_overhead_bytes - (uint32_t)(AT_PDS + WIRE_OVERHEAD),
+             at_ses = AT_PDS + uet_request_bytes(nic);
+    Packet *packet;
+    if (LIKELY(nic->abridges && !is_response)) {
+        uint32_t kept = ABRIDGED_BYTES - AT_PDS;
+        packet = uet_frame_new(e, &qp->headers, prologue, psn_of(qp, index), kept, headers - kept + s.payload);
+        uet_put_request_start(packet->bytes + at_ses, opcode, s);
+    } else {
+        packet = uet_frame_new(e, &qp->headers, prologue, psn_of(qp, index), headers, s.payload);
+        if (is_response) uet_put_response(qp, packet->bytes + at_ses, s);
+        else uet_put_request(qp, packet->bytes + at_ses, opcode, s);
+    }
     put16(packet->bytes + AT_PDS_OFFSET, (uint32_t)(qp->done - 1 - index));
-    uet_put_semantics(qp, packet->bytes + AT_PDS + uet_request_bytes(nic), s);
     if (e->config.whole_frames) {
         payload_write(qp, index, packet->bytes + packet->stored, s.payload);
         packet->stored = packet->length;
@@ -122,7 +151,7 @@ static inline void uet_confirm(Sender *tx, uint64_t index, Ack *ack) {
     }
     packet->fate = UET_ARRIVED;
     ack->acked_bytes += packet->payload_bytes;
-    ack->acked_wire_bytes += packet->payload_bytes + uet_overhead(tx->qp.config.nic);
+    ack->acked_wire_bytes += packet->payload_bytes + tx->qp.uet_overhead_bytes;
 }
 
 // Confirms the packets before `end`, and those in the frame's bitmap.
@@ -170,6 +199,7 @@ static inline void uet_sender_on_ack(Engine *e, Sender *tx, const Packet *packet
         if (named->fate != UET_ARRIVED)
             ack.rtt_ps = uet_sample_ps(e, tx, named, packet, (uint64_t)get16(b + AT_SERVICE_TIME) * SERVICE_TICK_PS);
         if (ack.rtt_ps) sent_ps = named->sent_ps;
+        ack.is_short = named->payload_bytes < qp->config.nic->mtu;
         uet_confirm(tx, (uint64_t)index, &ack);
     }
     uet_confirm_reported(tx, b, end, &ack);
@@ -181,19 +211,4 @@ static inline void uet_sender_on_ack(Engine *e, Sender *tx, const Packet *packet
     if (qp->done == done_before) return;
     if (qp->done == qp->packets && !tx->awaits_more) queue_pair_close(e, qp, FLOW_FINISHED);
     if (is_jobs(qp)) job_on_confirmed(e, tx);
-}
-
-static inline void uet_sender_receive(Engine *e, Sender *tx, const Packet *packet) {
-    unsigned type = pds_type(packet->bytes);
-    if (!tx->uet || packet->stored < AT_PDS + (type == PDS_ACK ? PDS_ACK_BYTES : PDS_LONG_BYTES)) {
-        tx->qp.extras.corrupt++;
-        return;
-    }
-    tx->uet->heard_ps = e->status.now_ps;
-    if (LIKELY(type == PDS_ACK)) uet_sender_on_ack(e, tx, packet);
-    else if (type == PDS_NACK) uet_sender_on_nack(e, tx, packet);
-    else if (type == PDS_CONTROL && pds_next(packet->bytes) == CONTROL_CREDIT && tx->qp.config.nic->credits)
-        uet_sender_on_credit(e, tx, packet);
-    else tx->qp.extras.corrupt++;
-    uet_go_on(e, tx);
 }

@@ -39,4 +39,9 @@ typedef struct UetReceiver {
     uint8_t last_flags;        // and what an ACK has to echo of it
     uint8_t credits_sent;
     bool was_asked;  // for an ACK, while packets were missing
+    // A reader's (reads.c).
+    uint8_t request_entropy;  // it moves on when a request gets no answer
+    uint64_t taken_requests;  // the responder is known to have the first so many
+    uint64_t requested_ps;    // since when it has owed an ACK for the next one
+    uint64_t heard_ps;        // when its last ACK came, or the reader began to wait
 } UetReceiver;

@@ -3,9 +3,13 @@
 
 static inline uint32_t uet_request_bytes(const NicConfig *nic) { return nic->credits ? PDS_LONG_BYTES : PDS_BYTES; }
 
-// What a data packet takes on the wire beyond its payload.
+// What a data packet of a WRITE or a SEND takes on the wire beyond its payload.
 static inline uint32_t uet_overhead(const NicConfig *nic) {
     return AT_PDS + uet_request_bytes(nic) + SES_BYTES + WIRE_OVERHEAD;
+}
+
+static inline uint32_t uet_overhead_of(const FlowConfig *config) {
+    return uet_overhead(config->nic) - (config->verb == VERB_READ ? SES_BYTES - SES_RESPONSE_BYTES : 0u);
 }
 
 static inline UetPacket *uet_packet(const Sender *tx, uint64_t index) {
@@ -13,7 +17,7 @@ static inline UetPacket *uet_packet(const Sender *tx, uint64_t index) {
 }
 
 static inline uint64_t uet_in_flight_wire_bytes(const Sender *tx) {
-    return tx->uet->in_flight_bytes + (uint64_t)tx->uet->in_flight * uet_overhead(tx->qp.config.nic);
+    return tx->uet->in_flight_bytes + (uint64_t)tx->uet->in_flight * tx->qp.uet_overhead_bytes;
 }
 
 static inline bool uet_has_backlog(const Sender *tx) {

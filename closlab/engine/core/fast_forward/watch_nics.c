@@ -3,7 +3,7 @@
 
 enum {
     FEWEST_TRACKED = 2048,  // packets; a shorter connection would end before it had been proven
-    SHORTEST_MESSAGE = 32,  // packets, on average; a job's shorter messages cost as much to skip as to play
+    SHORTEST_MESSAGE = 16,  // packets, on average; a job's shorter messages cost as much to skip as to play
 };
 
 static inline Track *track_of(const Engine *e, const QueuePair *qp) { return e->fast_forward->by_flow[qp->number]; }

@@ -6,7 +6,7 @@ One constant is fitted: the launch cost, on the dispatch among 8 GPUs. Exits wit
 import argparse
 import sys
 import tempfile
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import NamedTuple
 
@@ -39,6 +39,9 @@ MEASURED = {
     ],
 }
 
+# By Trainy: github.com/pytorch/torchtitan, benchmarks/llama3-8b_h200_202506_trainy-whitefiber.md. On 32 and on 64 GPUs.
+MEASURED_TOKENS_PER_GPU_S = (10_938, 10_753)
+
 
 class Row(NamedTuple):
     workload: str
@@ -70,13 +73,31 @@ def rows(name: str, scratch: Path) -> Iterator[Row]:
             )
 
 
+def show_training(scratch: Path) -> None:
+    """Prints each GPU's tokens a second, and the loss from 32 to 64 GPUs. They have no goal, and nothing is fitted."""
+    rates: dict[str, Sequence[float]] = {"Measured": MEASURED_TOKENS_PER_GPU_S}
+    for label, overlap in ("closlab", True), ("closlab, with `overlap: false`", False):
+        changes, out = {"workload.step.overlap": overlap}, scratch / f"training-{overlap}"
+        runs = closlab.compare(
+            FOLDER / "training.yaml", "virtual", overrides=changes, out=out, report=False
+        ).runs
+        rates[label] = [run.groups["step"]["tokens_per_s"] / run.groups["step"]["gpus"] for run in runs]
+    print("\n| Tokens a second and GPU | 32 GPUs | 64 GPUs | Loss |\n|" + " --- |" * 4)
+    for label, (fewer, more) in rates.items():
+        print(f"| {label} | {fewer:,.0f} | {more:,.0f} | {1 - more / fewer:.3%} |")
+
+
 def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--only", action="append", choices=list(MEASURED), help="this part, not all")
-    names, misses = parser.parse_args().only or MEASURED, 0
+    parts = [*MEASURED, "training"]
+    parser.add_argument("--only", action="append", choices=parts, help="this part, not all")
+    names, misses = parser.parse_args().only or parts, 0
     with tempfile.TemporaryDirectory() as folder:
         print(f"The launch cost fits at {fitted_launch_us(Path(folder)):.1f} µs.")
         for name in names:
+            if name == "training":
+                show_training(Path(folder))
+                continue
             print(
                 "\n| Workload | Variant | Measured, µs | closlab, µs | Error |\n|" + " --- |" * 5, flush=True
             )

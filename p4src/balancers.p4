@@ -29,10 +29,7 @@
 control BeforeRouting(inout headers_t hdr, inout metadata_t meta, inout standard_metadata_t std, inout bool is_routed) {
     apply {}
 }
-control BeforeQueueing(in metadata_t meta, in standard_metadata_t std) {
-    apply {}
-}
-control BeforeSending(inout headers_t hdr, in standard_metadata_t std) {
+control BeforeQueueing(inout headers_t hdr, in metadata_t meta, in standard_metadata_t std) {
     apply {}
 }
 #endif

@@ -1,7 +1,7 @@
 // The balancers that papers compare with. Most runs use none of them, so closlab compiles this file into the program
 // only for a switch that does. balancers.p4 has what stands in for it otherwise.
 //
-// Besides choosing a link, some of them have work at three other places, where fabric.p4 calls the controls below.
+// Besides choosing a link, some of them have work at two other places, where fabric.p4 calls the controls below.
 
 #include "tags.p4"
 #include "letflow.p4"
@@ -35,20 +35,16 @@ control BeforeRouting(inout headers_t hdr, inout metadata_t meta, inout standard
     }
 }
 
-control BeforeQueueing(in metadata_t meta, in standard_metadata_t std) {
+control BeforeQueueing(inout headers_t hdr, in metadata_t meta, in standard_metadata_t std) {
     CountArrival() count_arrival;
+    MeterLoad() meter_load;
 
     apply {
         if (!meta.is_tick) {
             count_arrival.apply(std);
+            if (!hdr.notice.isValid()) {  // a notice may be recirculating, and then has no timestamp
+                meter_load.apply(hdr, std);
+            }
         }
-    }
-}
-
-control BeforeSending(inout headers_t hdr, in standard_metadata_t std) {
-    MeterLoad() meter_load;
-
-    apply {
-        meter_load.apply(hdr, std);
     }
 }

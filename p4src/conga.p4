@@ -19,15 +19,15 @@ struct conga_tag_t {
 }
 
 bit<48> conga_bits(in conga_tag_t tag) {
-    return CONGA_TAG ++ 7w0 ++ tag.has_path ++ 2w0 ++ tag.link_number ++ 5w0 ++ tag.load
-        ++ tag.has_report ++ 1w0 ++ tag.reported_link_number ++ 5w0 ++ tag.reported_load;
+    return CONGA_TAG ++ 7w0 ++ tag.has_path ++ 2w0 ++ tag.link_number ++ 4w0 ++ tag.load
+        ++ tag.has_report ++ 1w0 ++ tag.reported_link_number ++ 4w0 ++ tag.reported_load;
 }
 
 conga_tag_t conga_tag_of(in bit<48> bits) {
-    return {bits[32:32], bits[29:24], bits[18:16], bits[15:15], bits[13:8], bits[2:0]};
+    return {bits[32:32], bits[29:24], bits[19:16], bits[15:15], bits[13:8], bits[3:0]};
 }
 
-// Counts a packet on the link that it leaves by, and raises its tag's load to that link's.
+// Counts a packet on the link that it will leave by, and raises its tag's load to that link's.
 control MeterLoad(inout headers_t hdr, in standard_metadata_t std) {
     ReadMeter() read_meter;
 
@@ -42,7 +42,7 @@ control MeterLoad(inout headers_t hdr, in standard_metadata_t std) {
     }
 
     table ports {
-        key = { std.egress_port: exact @name("port"); }
+        key = { std.egress_spec: exact @name("port"); }
         actions = { watch; @defaultonly NoAction; }
         const default_action = NoAction();
         size = PORTS;
@@ -51,7 +51,7 @@ control MeterLoad(inout headers_t hdr, in standard_metadata_t std) {
     apply {
         if (ports.apply().hit) {
             meter_t reading;
-            read_meter.apply(number, std.egress_global_timestamp, decay_period, reading);
+            read_meter.apply(number, std.ingress_global_timestamp, decay_period, reading);
             reading.level = reading.level + per_byte * (bit<64>) (std.packet_length + WIRE_OVERHEAD);
             meter_level.write(number, reading.level);
             meter_since.write(number, reading.since);
@@ -152,7 +152,7 @@ struct search_t {
     links_t ahead;   // the links not yet looked at, up to the last
     links_t behind;  // those before the place where the walk began
     links_t best;
-    bit<20> least_cost;
+    bit<21> least_cost;
 }
 
 // A path costs the greater of its first link's load and its reported load. Random low bits break ties.
@@ -181,7 +181,7 @@ control TryNextPath(in leaf_t leaf, in time_t now, in time_t period, in time_t m
 
             bit<16> dice;
             random(dice, 0, 0xffff);
-            bit<20> cost = (bit<20>) (load ++ dice);
+            bit<21> cost = (bit<21>) (load ++ dice);
             if (cost < search.least_cost) {
                 search.least_cost = cost;
                 search.best = link;
@@ -218,7 +218,7 @@ control Conga(inout headers_t hdr, in metadata_t meta, in standard_metadata_t st
                 // It looks at four neighbouring links, from a random place on.
                 links_t first;
                 random_link.apply(meta.group.links, first);
-                search_t search = {meta.group.links & ~(first - 1), meta.group.links & (first - 1), 0, 0xfffff};
+                search_t search = {meta.group.links & ~(first - 1), meta.group.links & (first - 1), 0, 0x1fffff};
                 try_next.apply(far_leaf, now, decay_period, age_limit, search);
                 try_next.apply(far_leaf, now, decay_period, age_limit, search);
                 try_next.apply(far_leaf, now, decay_period, age_limit, search);

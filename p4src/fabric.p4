@@ -104,7 +104,7 @@ control FabricIngress(inout headers_t hdr, inout metadata_t meta, inout standard
             }
         }
         isolate.apply(hdr, meta, std, is_routed);
-        before_queueing.apply(meta, std);
+        before_queueing.apply(hdr, meta, std);
     }
 }
 
@@ -119,7 +119,6 @@ control FabricEgress(inout headers_t hdr, inout metadata_t meta, inout standard_
     Ecn() ecn;
     FindRoot() find_root;
     Telemetry() telemetry;
-    BeforeSending() before_sending;
 
     apply {
         if (std.egress_port == NOTIFIER_PORT) {
@@ -132,7 +131,6 @@ control FabricEgress(inout headers_t hdr, inout metadata_t meta, inout standard_
                 depth_t depth;
                 record_depth.apply(std);
                 telemetry.apply(hdr, std);
-                before_sending.apply(hdr, std);
                 ecp.apply(std, depth);
                 if (hdr.ipv4.isValid() && !hdr.notice.isValid()) {
                     bool may_mark;

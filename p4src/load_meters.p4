@@ -1,7 +1,10 @@
-// CONGA's measure of a link's load. A meter gains with each byte sent, and loses a fifth after each period. At the
-// link's full rate it tends to FULL_METER. P4 has no timers, so the losses are caught up on when the meter is read.
+// CONGA's measure of a link's load. A meter gains with each byte that is queued for the link, and loses a fifth after
+// each period. At the link's full rate it tends to FULL_METER. P4 has no timers, so the losses are caught up on when the
+// meter is read.
+//
+// Counting the bytes that leave would hide an overload, and would make a paused link look idle.
 
-typedef bit<3> load_t;  // in eighths of a link's rate
+typedef bit<4> load_t;  // in eighths of a link's rate, so up to twice that
 
 struct meter_t {
     bit<64> level;
@@ -39,5 +42,5 @@ control ReadMeter(in bit<32> number, in time_t now, in time_t period, out meter_
 }
 
 load_t load_of(in meter_t reading) {
-    return reading.level < FULL_METER ? reading.level[39:37] : 3w7;
+    return reading.level < 2 * FULL_METER ? reading.level[40:37] : 4w15;
 }

@@ -63,11 +63,14 @@ def test_drill_returns_to_a_link_that_failed_with_a_queue(run):
     assert repaired == pytest.approx(other, rel=0.05)
 
 
-@pytest.mark.parametrize(("gbps", "eighths"), [(30, {1, 2}), (70, {4, 5})])
+@pytest.mark.parametrize(("gbps", "eighths"), [(30, {1, 2}), (70, {4, 5}), (170, {10, 11, 12, 13})])
 def test_conga_tags_a_packet_with_the_load_and_the_far_leaf_removes_the_tag(run, gbps, eighths):
-    """A meter swings between 0.8 and 1 times its link's load."""
-    steady = flow("h0", "h2", duration="800us", rate=f"{gbps}Gbps")
-    result = run(balanced("conga", leaf_spine(), steady, nic={**NO_CONTROL, "mtu": MTU}), pcap=True)
+    """A meter swings between 0.8 and 1 times what its link is offered, even if that is more than it can send."""
+    steady = flow("h0", "h2", duration="1600us", rate=f"{gbps}Gbps")
+    fabric = leaf_spine(rate="200Gbps", fabric_rate="100Gbps")
+    result = run(
+        balanced("conga", fabric, steady, switch={"alpha": 8}, nic={**NO_CONTROL, "mtu": MTU}), pcap=True
+    )
     spine = uplink_packets(result, "leaf0").index(max(uplink_packets(result, "leaf0")))
     tags = [frame[6:12] for frame in frames_of(result, f"leaf0-spine{spine}") if len(frame) > MTU]
     assert {(tag[0], tag[2]) for tag in tags} == {(7, spine)}

@@ -10,6 +10,7 @@ if TYPE_CHECKING:
     from closlab.api import compare, run
     from closlab.fabric import Fabric
     from closlab.results.comparison import Comparison
+    from closlab.results.explain import explain
     from closlab.results.result import Result
 
 __all__ = [
@@ -21,6 +22,7 @@ __all__ = [
     "RunError",
     "__version__",
     "compare",
+    "explain",
     "run",
 ]
 
@@ -29,6 +31,7 @@ _MODULES = {
     "run": "api",
     "compare": "api",
     "Comparison": "results.comparison",
+    "explain": "results.explain",
     "Fabric": "fabric",
     "Result": "results.result",
 }

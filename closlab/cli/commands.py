@@ -48,6 +48,9 @@ COMMANDS = {
     ),
     "plan": Command("cli.plan", "main", "Size a fabric: switches, cables, bisection, cost and power."),
     "jobs": Command("cli.jobs", "main", "Place a queue of jobs on an optical fabric and on a fat tree."),
+    "explain": Command(
+        "cli.explain", "main", "Say where a run's time went, or what differs between two runs."
+    ),
     "report": Command("cli.report", "main", "Rebuild the report.html of a run or a comparison."),
     "trace": Command(
         "p4tools.trace.command", "main", "Follow one packet through every switch, by P4 source line."

@@ -20,13 +20,13 @@ FORMAT = 1
 SEND, COMPUTE = 0, 1  # the kinds of task that have stretches, as in the engine's jobs/api.h
 TASK_WORDS, WAIT_WORDS, STRETCH_WORDS = 5, 6, 4
 
-_LISTED = ("name", "start_ps", "first_flow", "gpus", "names")
+_LISTED = ("name", "start_ps", "gpus", "names")
 _ARRAYS = {
     "tasks": "Q",
     "waits": "Q",
     "tables": "I",
     "task_names": "I",
-    "round_trips_ps": "Q",
+    "latencies_ps": "Q",
     "stretch_counts": "I",
     "stretches": "q",
 }
@@ -34,18 +34,17 @@ _ARRAYS = {
 
 @dataclass(frozen=True)
 class JobRecord:
-    """One job. `tasks`, `waits`, `tables` and `stretches` are laid out as in the engine's jobs/api.h."""
+    """One job. Its arrays are laid out as in the engine's jobs/api.h, and its connections are its rows of flows.csv."""
 
     name: str
     start_ps: int
-    first_flow: int  # the `id` in flows.csv of its first connection, which the others follow
     gpus: list[str]  # by the `subject` of a computation
     names: list[str]
     tasks: "array[int]"
     waits: "array[int]"
     tables: "array[int]"
     task_names: "array[int]"  # by task: a place in `names`
-    round_trips_ps: "array[int]"  # by connection, on the idle fabric
+    latencies_ps: "array[int]"  # by connection: there and back, without the sending
     stretch_counts: "array[int]"  # by task
     stretches: "array[int]"  # task by task, on the clock of the other files
 

@@ -242,6 +242,7 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size) {
     }
     WaitConfig wait = {.task = 2, .on = 0, .need = 1, .per = 1};
     if (verb == VERB_AGGREGATE) wait = (WaitConfig){.task = 2, .on = 2, .need = 1, .per = 1, .lead = 1};
+    static const uint64_t latencies_ps[FLOWS];
     if (is_job)
         job_add(e, &(JobConfig){.tasks = tasks,
                                 .waits = &wait,
@@ -249,6 +250,7 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size) {
                                 .wait_count = 1,
                                 .task_nodes = (uint32_t[]){0, 1, 2},
                                 .gpu_speeds = (double[]){1, 1, 1},
+                                .latencies_ps = latencies_ps,
                                 .flows = FLOWS,
                                 .connections = FLOWS});
     const EngineStatus *status = engine_status(e);

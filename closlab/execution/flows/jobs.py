@@ -48,6 +48,7 @@ class JobRunner:
         waits = engine.ffi.from_buffer("WaitConfig[]", graph.waits)
         task_nodes = engine.ffi.new("uint32_t[]", [nics.assembly.nodes[host.name] for host in graph.hosts])
         self._tables = engine.ffi.from_buffer("uint32_t[]", graph.tables)
+        self._latencies_ps = array("Q", [nics.latency_ps(each.flow) for each in connections])
         gpu_speeds = engine.ffi.new("double[]", [1.0] * len(nics.assembly.nodes))
         for host, speed in nics.assembly.setup.blueprint.gpu_speeds.items():
             gpu_speeds[nics.assembly.nodes[host]] = speed
@@ -60,6 +61,7 @@ class JobRunner:
             tables=self._tables,
             task_nodes=task_nodes,
             gpu_speeds=gpu_speeds,
+            latencies_ps=engine.ffi.from_buffer("uint64_t[]", self._latencies_ps),
             first_flow=connections[0].numbers[0] if connections else 0,
             connections=len(connections),
             flows=sum(len(connection.numbers) for connection in connections),
@@ -113,7 +115,7 @@ class JobRunner:
 
     def record(self, name: str) -> JobRecord:
         """Returns the job's graph, with what its tasks have taken so far."""
-        nics, graph, connections = self._nics, self.job.graph, self._connections
+        nics, graph = self._nics, self.job.graph
         ffi, lib = nics.engine.ffi, nics.engine.lib
         counts = array("I", [0]) * len(graph)
         count = lib.job_count_stretches(self._handle, ffi.from_buffer("uint32_t[]", counts))
@@ -122,14 +124,13 @@ class JobRunner:
         return JobRecord(
             name=name,
             start_ps=self._start_ps - nics.zero_ps,
-            first_flow=nics.assembly.setup.flows.place_of(connections[0].numbers[0]) if connections else 0,
             gpus=[host.name for host in graph.gpus],
             names=list(graph.names),
             tasks=graph.tasks,
             waits=graph.waits,
             tables=graph.tables,
             task_names=graph.task_names,
-            round_trips_ps=array("Q", [nics.path_fields(each.flow)["round_trip_ps"] for each in connections]),
+            latencies_ps=self._latencies_ps,
             stretch_counts=counts,
             stretches=stretches,
         )

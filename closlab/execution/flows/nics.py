@@ -37,6 +37,7 @@ class Nics:
         topology = self.assembly.topology
         self._line_bps = KinCache(topology.kin, partial(nic_bps_of, topology))
         self._port_numbers = KinCache(topology.kin, self._find_port_numbers)
+        self._latency_ps = KinCache(topology.kin, self.idle.latency_ps)
         self._path_times_ps = KinCache(topology.kin, self._find_path_times_ps)
 
     def nic_config(self, flow: Flow) -> Any:
@@ -86,13 +87,14 @@ class Nics:
 
     def path_fields(self, flow: Flow) -> dict[str, int]:
         """Returns what the ends of a connection learn of their paths when they set it up."""
-        peers = [flow.dst]
-        if isinstance(flow, Contribution):
-            ranks = self.assembly.setup.blueprint.trees[flow.tree].ranks
-            peers = [ranks[0], ranks[-1]]
-        times_ps = [self._path_times_ps(flow.src, peer, flow.nic.mtu_bytes) for peer in peers]
+        times_ps = [self._path_times_ps(flow.src, peer, flow.nic.mtu_bytes) for peer in self._peers(flow)]
         round_trip_ps, lifetime_ps = map(max, zip(*times_ps, strict=True))
         return {"round_trip_ps": round_trip_ps, "lifetime_ps": lifetime_ps}
+
+    def latency_ps(self, flow: Flow) -> int:
+        """Returns what a message and its ACK take on the idle fabric, besides the sending."""
+        packet_bytes = frame_on_wire(flow.longest_frame)
+        return round(max(self._latency_ps(flow.src, peer, packet_bytes) for peer in self._peers(flow)))
 
     def next_port(self, flow: Flow, sends_data: bool) -> Port:
         """Returns the port for one end of a flow's next queue pair.
@@ -105,6 +107,12 @@ class Nics:
             turn = self._turns[host.name, numbers, sends_data]
             self._turns[host.name, numbers, sends_data] += 1
         return self.assembly.topology.ports[host.name][numbers[turn % len(numbers)]]
+
+    def _peers(self, flow: Flow) -> list[Host]:
+        if not isinstance(flow, Contribution):
+            return [flow.dst]
+        ranks = self.assembly.setup.blueprint.trees[flow.tree].ranks
+        return [ranks[0], ranks[-1]]
 
     def _find_port_numbers(self, host: Host, other: Host) -> tuple[int, ...]:
         return tuple(port.number for port in self.assembly.topology.ports_toward(host, other))

@@ -59,7 +59,7 @@ class Outcome:
         write_json(folder / "summary.json", self._summary(folder, failure))
 
     def _fabric(self) -> dict[str, Any]:
-        """Returns what the report needs to draw the fabric.
+        """Returns what the report needs to draw the fabric, and `explain` to judge the workloads.
 
         Each of `changes` lists all links that then differ from `links`.
         """
@@ -74,6 +74,17 @@ class Outcome:
                 [each.a, each.a_port, each.b, each.b_port, each.rate_bps / 1e9] for each in topology.links
             ],
             "changes": self.link_history,
+            "workloads": self._traits(),
+        }
+
+    def _traits(self) -> dict[str, dict[str, bool]]:
+        examples = self.setup.flows.examples
+        timed = {flow.group for flow in examples if flow.duration_ps}
+        controlled = {flow.group for flow in examples if flow.nic.congestion_control.source}
+        return {
+            name: {"victim": workload.is_victim, "timed": name in timed, "controlled": name in controlled}
+            for workload in self.setup.blueprint.scenario.workload
+            if (name := workload.name)
         }
 
     def _uplink_bytes(self, ports: list[Row]) -> list[list[int]]:

@@ -52,6 +52,13 @@ class IdleFabric:
         """The time that one packet and its ACK take by the slowest path."""
         return max(path.one_ps(wire_bytes) + path.back().one_ps(ACK_ON_WIRE) for path in self.paths(src, dst))
 
+    def latency_ps(self, src: Host, dst: Host, wire_bytes: int) -> float:
+        """The round trip without the packet's time on the slowest link, which a message's sending includes."""
+        return max(
+            path.one_ps(wire_bytes) - wire_bytes * max(path.byte_ps) + path.back().one_ps(ACK_ON_WIRE)
+            for path in self.paths(src, dst)
+        )
+
     def lifetime_ps(self, src: Host, dst: Host) -> float:
         """The longest that a packet could wait behind full buffers on its way, if nothing is paused."""
         return self._buffer_bytes * max(sum(path.byte_ps[1:]) for path in self.paths(src, dst))

@@ -30,6 +30,7 @@ typedef struct JobConfig {
     const uint32_t *tables;                   // of the waits whose `need` is 0; they are read while the job runs
     const uint32_t *task_nodes;               // the host that runs each task
     const double *gpu_speeds;                 // by node, as shares of the full speed
+    const uint64_t *latencies_ps;             // by connection: what a message and its ACK take besides the sending
     uint32_t first_flow, flows, connections;  // a connection is the `pairs` of one flow, which are in a row
     uint64_t start_ps;
 } JobConfig;
@@ -39,8 +40,8 @@ typedef struct TaskResult {
 } TaskResult;
 
 // Some runs of one task in a row (history.c). For a computation, `busy_ps` is their time on the GPU. For messages it is
-// the time that they added to their connection's work: from when the acknowledgement of an empty message would have
-// come, or from that of the message before, to their own. That is below 0 if a path is shorter than the longest.
+// their time of sending: until each one's ACK, from its posting plus the connection's latency, or from the ACK before.
+// That is below 0 if a short message or a short path beats the latency.
 typedef struct Stretch {
     uint64_t began_ps, ended_ps;
     int64_t busy_ps;

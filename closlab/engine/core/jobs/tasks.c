@@ -138,10 +138,11 @@ static void timed_run_over(Engine *e, Task *task) {
     run_over(e, task);
 }
 
-static void record_message(const Engine *e, const Sender *tx, const Posting *posting) {
+static void record_message(const Engine *e, const Posting *posting) {
     Task *task = posting->task;
-    uint64_t now_ps = e->status.now_ps, *before_ps = &task->rank->job->confirmed_ps[task->config.subject];
-    uint64_t from_ps = MAX(posting->posted_ps + tx->qp.config.round_trip_ps, *before_ps);
+    const Job *job = task->rank->job;
+    uint64_t now_ps = e->status.now_ps, *before_ps = &job->confirmed_ps[task->config.subject];
+    uint64_t from_ps = MAX(posting->posted_ps + job->config.latencies_ps[task->config.subject], *before_ps);
     Stretch run = {MAX(posting->posted_ps, *before_ps), now_ps, (int64_t)(now_ps - from_ps), 1};
     history_add(&task->history, task->config.times, run);
     *before_ps = now_ps;
@@ -285,7 +286,7 @@ static void job_on_confirmed(Engine *e, Sender *tx) {
         Posting *posting = message_at(m, m->confirmed++)->posting;
         if (--posting->unconfirmed) continue;
         rank->path = posting->path;
-        record_message(e, tx, posting);
+        record_message(e, posting);
         run_over(e, posting->task);
         free(posting);
     }

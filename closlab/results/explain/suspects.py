@@ -1,0 +1,396 @@
+"""Gives the time that each connection and GPU lost to the causes that it met.
+
+A connection loses whatever its messages take beyond their time alone on a sound path. As far as equal shares of its
+ports account for that, a replay will work it out anew from the ports' rates. What remains goes to losses, to pauses
+that began elsewhere, or to the way in which the transport answered its own congestion.
+"""
+
+from collections import Counter, defaultdict
+from collections.abc import Collection, Hashable, Iterable
+from dataclasses import dataclass, field
+from functools import cache
+from math import inf
+from typing import Literal, NamedTuple
+
+from closlab.results.explain.network import Bundle, Link, Network, Port, overlaps
+from closlab.results.explain.replay import Elasticity, Gpu, HopMet, Met, Replay, WhatIf
+from closlab.results.explain.traffic import Connection, Traffic, Workload
+
+Kind = Literal[
+    "slow_link",
+    "lossy_link",
+    "failed_link",
+    "slow_gpu",
+    "deadlock",
+    "pauses",
+    "collision",
+    "incast",
+    "shared_nic",
+    "oversubscription",
+    "shared_gpu",
+    "gpu_queue",
+    "resends",
+    "congestion_control",
+    "sender",
+]
+
+PATTERN: tuple[Kind, ...] = (
+    "incast",
+    "shared_nic",
+    "oversubscription",
+    "gpu_queue",
+    "congestion_control",
+    "sender",
+)
+
+LEAST_LOSS = 1.02  # a connection that takes less than this times its time alone has only met ACKs
+CROWDED = 1.1  # and a port is crowded if an equal share of it takes this times as long
+BUSY = 0.6  # for at least this share of the connection's time
+FULL = 0.85
+UNEVEN = 0.9  # flows collide if the bundle as a whole is less busy than this times their port
+MOSTLY_OWN = 0.9  # a workload with more of the bytes on a host's link doesn't share it with others
+SLOW_PACE = 1.005  # times that of the fastest GPU
+PAUSED_SHARE = 0.1  # of a connection's lost time: a port that was paused for less doesn't account for it
+PASSED_ON = (
+    0.25  # a port that is paused for this share of the time of the one before it only passes pauses on
+)
+MOSTLY_RESPONSE = (
+    0.75  # a transport's response that costs more of the lost time doesn't shrink with the sharing
+)
+LOSS_REACH = 4  # losses also shrink windows and rates, so they get up to this many times their direct cost
+TIMEOUT_TRIPS = 4  # a rough cost of a timeout, in round trips
+
+
+@dataclass(eq=False)
+class Cause:
+    """Something that held connections or computations up, at one `place`. `rates` is what removing it changes."""
+
+    kind: Kind
+    place: Link | Port | Bundle | str | None
+    rates: dict[int, float] = field(default_factory=dict)
+    lost_ps: dict[Connection, float] = field(default_factory=dict)  # by those that met it
+    paused: set[Connection] = field(default_factory=set)  # those that met only its pauses
+    gpus: list[Gpu] = field(default_factory=list)
+
+    def weight(self, workload: Workload) -> float:
+        """A rough measure of how much it can matter to a workload, which is 0 if it can't."""
+        lost_ps = sum(time_ps for each, time_ps in self.lost_ps.items() if each.workload is workload)
+        return lost_ps + sum(gpu.took_ps for gpu in self.gpus if gpu.workload == workload.name)
+
+
+class Part(NamedTuple):
+    """A share of a connection's lost time, which goes away with any of these causes."""
+
+    share: float
+    owners: tuple[Cause, ...]
+    follows_sharing: bool = False  # it is what sharing the ports costs beyond the equal shares
+
+
+class Suspects:
+    """All the causes that anything in a run has met."""
+
+    def __init__(self, network: Network, traffic: Traffic, replay: Replay, has_trims: bool) -> None:
+        self._network, self._replay = network, replay
+        self._causes: dict[tuple[Kind, Hashable], Cause] = {}
+        self._parts: dict[Connection, list[Part]] = {}
+        # The connections that met no fault and no pauses from elsewhere.
+        self.only_crowded: dict[Workload, set[Connection]] = defaultdict(set)
+        self.users: dict[Port, list[Connection]] = defaultdict(list)
+        for connection in traffic.connections:
+            for port in connection.route.ports:
+                self.users[port].append(connection)
+        self.has_drops = has_trims or any(port.buffer_drops for port in network.ports.values())
+        self._shares_at = cache(self._byte_shares)
+        self._next_in_tree = cache(self._fullest_after)
+        self.usual_pace = min((gpu.took_ps / gpu.work_ps for gpu in replay.gpus if gpu.work_ps), default=1)
+        self._blame_gpus(traffic)
+        for connection in traffic.connections:
+            met = replay.met(connection)
+            if met.took_ps > LEAST_LOSS * met.alone_ps:
+                self._blame(connection, met)
+        self._join_pauses_to_collisions()
+
+    @property
+    def causes(self) -> list[Cause]:
+        return list(self._causes.values())
+
+    def is_of_the_pattern(self, kind: Kind) -> bool:
+        """Whether such a cause lies in who sends what to whom, so that a sound fabric with even paths has it too."""
+        return kind in PATTERN or (kind == "resends" and self.has_drops)
+
+    def without(self, causes: Collection[Cause], also_elastic: Iterable[Connection]) -> WhatIf:
+        """The replay in which these causes are gone. The connections that met them are elastic."""
+        what_if, gone, elastic = WhatIf(), set(causes), set(also_elastic)
+        for cause in causes:
+            for index, rate in cause.rates.items():
+                what_if.rates[index] = max(rate, what_if.rates.get(index, 0))
+            elastic.update(cause.lost_ps)
+            if cause.kind == "slow_gpu":
+                what_if.gpu_paces |= {gpu.index: self.usual_pace for gpu in cause.gpus}
+        what_if.elastic = {each.index: _elasticity(self._parts[each], gone) for each in elastic}
+        kinds = {cause.kind for cause in causes}
+        what_if.gpu_use = (
+            "unlimited" if "gpu_queue" in kinds else "apart" if "shared_gpu" in kinds else "shared"
+        )
+        return what_if
+
+    def pause_root(self, port: Port) -> Port:
+        """Follows a paused port's pauses back to the port whose queue began them, or to a deadlock."""
+        seen = {port}
+        while not port.deadlock and (after := self._next_in_tree(port)) and after not in seen:
+            if after.paused_ps < PASSED_ON * port.paused_ps:
+                return after
+            seen.add(port := after)
+        return port
+
+    def _byte_shares(self, port: Port) -> dict[Workload, float]:
+        """Each workload's share of the bytes that a port carried."""
+        sizes: dict[Workload, float] = defaultdict(float)
+        for each in self.users[port]:
+            sizes[each.workload] += max(each.count("delivered_bytes"), 1) * each.route.ports[port]
+        return {workload: size / sum(sizes.values()) for workload, size in sizes.items()}
+
+    def _fullest_after(self, port: Port) -> Port | None:
+        """Of the ports that a port's traffic takes at the next switch, the deepest of the paused, or else of all."""
+        ports = [] if port.reaches_host else self._network.ports_of[port.peer]
+        taken = {each for user in self.users.get(port, ()) for each in user.route.ports}
+        onward = [each for each in ports if each in taken and each.link is not port.link]
+        passing_on = [each for each in onward or ports if each.paused_ps >= PASSED_ON * port.paused_ps]
+        return max(passing_on or onward or ports, key=lambda each: each.deepest_bytes, default=None)
+
+    def _cause(self, kind: Kind, place: Link | Port | Bundle | str | None) -> Cause:
+        if (kind, place) not in self._causes:
+            self._causes[kind, place] = cause = Cause(kind, place)
+            if isinstance(place, Link):
+                cause.rates = _mended_rates(place, kind)
+        return self._causes[kind, place]
+
+    def _blame_gpus(self, traffic: Traffic) -> None:
+        gpus = [gpu for gpu in self._replay.gpus if gpu.work_ps]
+        jobs = Counter(gpu.host for gpu in gpus)
+        for gpu in gpus:
+            if gpu.took_ps > SLOW_PACE * self.usual_pace * gpu.work_ps:
+                self._cause("slow_gpu", gpu.host).gpus.append(gpu)
+            if jobs[gpu.host] > 1:
+                self._cause("shared_gpu", None).gpus.append(gpu)
+            if traffic.workloads[gpu.workload].by_mean:
+                self._cause("gpu_queue", gpu.workload).gpus.append(gpu)
+
+    def _blame(self, connection: Connection, met: Met) -> None:
+        hops = self._replay.hops_met(connection, met)
+        lost_ps = met.took_ps - met.alone_ps
+        fair_ps = max(hop.fair_ps for hop in hops.values())
+        left = 1 - min(max(fair_ps - met.alone_ps, 0) / lost_ps, 1)
+        crowding = self._crowding(connection, met, hops)
+        pausing = self._pausing(connection, met, hops, crowding)
+        if not crowding and not pausing:
+            crowding = self._signalled(connection, met, hops)
+        parts = []
+        if losing := self._losing(connection, met):
+            share = min(left, LOSS_REACH * _loss_share(connection, met)) if crowding or pausing else left
+            parts.append(Part(share, (losing,)))
+            left -= share
+        owners = (pausing,) if pausing else self._own_doing(connection, crowding, losing is not None)
+        if not owners and left * lost_ps > (CROWDED - 1) * met.took_ps:
+            owners = (self._cause("sender", None),)
+        follows_sharing = bool(crowding) and crowding[0] in owners and left < MOSTLY_RESPONSE and not losing
+        self._parts[connection] = parts = [*parts, Part(left, owners, follows_sharing)]
+        if not (losing or pausing or any(isinstance(cause.place, Link) for cause in crowding)):
+            self.only_crowded[connection.workload].add(connection)
+        for cause in crowding:
+            cause.lost_ps[connection] = met.lost_ps
+        for share, owners, _ in parts:
+            for cause in owners:
+                cause.lost_ps.setdefault(connection, share * met.lost_ps)
+
+    def _join_pauses_to_collisions(self) -> None:
+        """Pauses that began where flows collided go away with that collision too."""
+        collisions = {index: each for each in self.causes if each.kind == "collision" for index in each.rates}
+        for cause in self.causes:
+            root = cause.place
+            if (
+                cause.kind == "pauses"
+                and isinstance(root, Port)
+                and (collision := collisions.get(root.index))
+            ):
+                colliding = {each.workload for each in collision.lost_ps}
+                for connection, lost_ps in cause.lost_ps.items():
+                    if connection.workload in colliding:
+                        collision.lost_ps.setdefault(connection, lost_ps)
+                        share, owners, _ = self._parts[connection][-1]
+                        self._parts[connection][-1] = Part(share, (*owners, collision))
+
+    def _crowding(self, connection: Connection, met: Met, hops: dict[Port | Bundle, HopMet]) -> list[Cause]:
+        """The causes at the ports that were too slow or too full for a connection, the worst first."""
+        ports = [port for port in connection.route.ports if overlaps(port.link.slow, _span(met))]
+        ports += [
+            port for port in connection.route.ports if port not in ports and _is_crowded(hops[port], met)
+        ]
+        # Flows that collide on one link often share the next too, but they queue at the first.
+        deepest = max(ports, key=lambda port: port.longest_wait_ps, default=None)
+        ports.sort(key=lambda port: -hops[port].fair_ps * (CROWDED if port is deepest else 1))
+        found: dict[Kind, Cause] = {}
+        for port in ports:
+            if cause := self._cause_at(connection, met, hops, port, found):
+                found.setdefault(cause.kind, cause)
+        for bundle in connection.route.bundles:
+            is_busy = hops[bundle].busy >= BUSY or any(port.bundle is bundle for port in ports)
+            if is_busy and met.wire_bytes * hops[bundle].sharers / bundle.rate > CROWDED * met.alone_ps:
+                cause = self._narrow(bundle, met, found)
+                found.setdefault(cause.kind, cause)
+        return list(found.values())
+
+    def _cause_at(
+        self,
+        connection: Connection,
+        met: Met,
+        hops: dict[Port | Bundle, HopMet],
+        port: Port,
+        found: dict[Kind, Cause],
+    ) -> Cause | None:
+        """Why a port was short of room. If `found` has a cause of the same kind, this port is added to that."""
+        if overlaps(port.link.slow, _span(met)):
+            cause = self._cause("slow_link", port.link)
+            cause.lost_ps[connection] = met.lost_ps
+            return cause
+        kind: Kind = "incast"
+        if port.reaches_host and not port.leaves_host and len(self.users[port]) == 1:
+            return None
+        if port.leaves_host:
+            if self._shares_at(port)[connection.workload] > MOSTLY_OWN:
+                return None
+            cause = found.get("shared_nic") or self._cause("shared_nic", port)
+            cause.rates[port.index] = 2 * port.rate  # a link for the others, so that it still shares its own
+            return cause
+        if bundle := port.bundle:
+            if _failed_link(bundle, met):
+                return self._narrow(bundle, met, found)
+            if (
+                connection.is_sprayed
+                or hops[bundle].busy > UNEVEN * hops[port].busy
+                or len(bundle.ports) == 1
+            ):
+                is_narrow = met.wire_bytes * hops[bundle].sharers / bundle.rate > CROWDED * met.alone_ps
+                return self._narrow(bundle, met, found) if is_narrow else None
+            kind = (
+                "collision"
+                if hops[port].sharers > CROWDED * connection.route.ports[port]
+                else "oversubscription"
+            )
+        cause = found.get(kind) or self._cause(kind, port)
+        spread = [each for each in connection.route.ports if each.bundle and not each.link.slow]
+        cause.rates |= dict.fromkeys(
+            (each.index for each in (spread if kind == "collision" else [port])), inf
+        )
+        return cause
+
+    def _narrow(self, bundle: Bundle, met: Met, found: dict[Kind, Cause]) -> Cause:
+        """The cause for which a whole bundle was too small."""
+        if link := _failed_link(bundle, met):
+            return self._cause("failed_link", link)
+        cause = found.get("oversubscription") or self._cause("oversubscription", bundle)
+        if bundle.index not in cause.rates:
+            cause.rates |= dict.fromkeys((bundle.index, *(port.index for port in bundle.ports)), inf)
+        return cause
+
+    def _signalled(self, connection: Connection, met: Met, hops: dict[Port | Bundle, HopMet]) -> list[Cause]:
+        """The cause at the port that made a connection slow down, even if it then left that port idle."""
+        ports = _signalling_ports(connection)
+        port = max(ports, key=lambda port: port.longest_wait_ps, default=None)
+        cause = port and self._cause_at(connection, met, hops, port, {})
+        return [cause] if cause else []
+
+    def _pausing(
+        self, connection: Connection, met: Met, hops: dict[Port | Bundle, HopMet], crowding: list[Cause]
+    ) -> Cause | None:
+        """The cause of pauses that began off a connection's own way. Those that began on it add to `crowding`."""
+        route = connection.route
+        paused = [port for port in route.ports if port.paused_ps > PAUSED_SHARE * met.lost_ps]
+        if not paused or any(hops[port].busy >= FULL and port not in paused for port in route.ports):
+            return None
+        root = self.pause_root(max(paused, key=lambda port: port.paused_ps * route.ports[port]))
+        if root.deadlock:
+            return self._cause("deadlock", root)
+        if root in route.ports and not root.paused_ps > PAUSED_SHARE * met.lost_ps:
+            cause = self._cause_at(connection, met, hops, root, {each.kind: each for each in crowding})
+            if cause and cause not in crowding:
+                crowding.insert(0, cause)
+            return None
+        cause = self._cause("slow_link", root.link) if root.link.slow else self._cause("pauses", root)
+        cause.paused.add(connection)
+        return cause
+
+    def _losing(self, connection: Connection, met: Met) -> Cause | None:
+        """The link that lost a connection's packets. Its ACKs may take any link of its bundles."""
+        if not (connection.count("retransmitted") or connection.count("timeouts")):
+            return None
+        route = connection.route
+        links = [port.link for port in route.ports if port.link.lost_frames]
+        if not links and not (self.has_drops and _signalling_ports(connection)):
+            links = [port.link for each in route.bundles for port in each.faulty if port.link.lost_frames]
+        link = max(links, key=lambda link: link.lost_frames, default=None)
+        return self._cause("failed_link" if link.down else "lossy_link", link) if link else None
+
+    def _own_doing(
+        self, connection: Connection, crowding: list[Cause], has_losses: bool
+    ) -> tuple[Cause, ...]:
+        """The causes of the time that neither sharing, a link's losses nor others' pauses account for."""
+        main = crowding[:1]
+        if main and isinstance(main[0].place, Link):
+            return tuple(main)
+        port = max(_signalling_ports(connection), key=lambda port: port.longest_wait_ps, default=None)
+        if connection.count("retransmitted") and not has_losses:
+            if not self.has_drops:
+                return (self._cause("resends", None),)
+            return (*main, self._cause("resends", port))
+        if port and connection.count("ecn_marked") and connection.workload.is_controlled:
+            return (*main, self._cause("congestion_control", port))
+        return tuple(main)
+
+
+def _elasticity(parts: list[Part], gone: set[Cause]) -> Elasticity:
+    remaining = [part for part in parts if gone.isdisjoint(part.owners)]
+    following = sum(part.share for part in remaining if part.follows_sharing)
+    return Elasticity(1 / (1 - following), sum(part.share for part in remaining) - following)
+
+
+def _span(met: Met) -> tuple[float, float]:
+    return (met.from_ps, met.to_ps) if met.to_ps else (0, inf)
+
+
+def _is_crowded(hop: HopMet, met: Met) -> bool:
+    return hop.busy >= BUSY and hop.fair_ps > CROWDED * met.alone_ps
+
+
+def _signalling_ports(connection: Connection) -> list[Port]:
+    """The ports on a connection's way that can have marked, dropped or trimmed its packets."""
+    ports = [port for port in connection.route.ports if not port.leaves_host]
+    dropping = [port for port in ports if port.buffer_drops] if connection.count("retransmitted") else []
+    return dropping or ([port for port in ports if port.marks] if connection.count("ecn_marked") else [])
+
+
+def _failed_link(bundle: Bundle, met: Met) -> Link | None:
+    return next((port.link for port in bundle.faulty if overlaps(port.link.down, _span(met))), None)
+
+
+def _loss_share(connection: Connection, met: Met) -> float:
+    """A rough share of a connection's lost time that its resends and timeouts took."""
+    resent_share = 1 - connection.wire_ratio / connection.load_ratio
+    waits_ps = connection.count("timeouts") * TIMEOUT_TRIPS * 2 * connection.one_way_ps
+    return resent_share * met.took_ps / (met.took_ps - met.alone_ps) + waits_ps / met.lost_ps
+
+
+def _mended_rates(link: Link, kind: Kind) -> dict[int, float]:
+    """The rates once a link is sound. The flows that a failed link had crowded onto its neighbours can spread again."""
+    if kind == "lossy_link":
+        return {}
+    rates = {port.index: port.usual_rate for port in link.ports}
+    for bundle in _bundles(link.ports):
+        rates[bundle.index] = bundle.usual_rate
+        if kind == "failed_link":
+            rates |= {port.index: inf for port in bundle.ports if not port.link.slow}
+    return rates
+
+
+def _bundles(ports: Iterable[Port]) -> list[Bundle]:
+    return [port.bundle for port in ports if port.bundle]

@@ -179,7 +179,8 @@ class Assembly:
         if parts > 1:
             flows = self.setup.flows
             mean_bytes = frame_on_wire(flows.known_bytes // len(flows)) if flows.known_bytes else inf
-            width_ps = max(width_ps, 32 / frames_a_ps * min(mean_bytes / self.setup.longest_frame, 1))
+            frames = 16 if self.setup.blueprint.uet else 32  # a sprayed packet seldom finds its port idle
+            width_ps = max(width_ps, frames / frames_a_ps * min(mean_bytes / self.setup.longest_frame, 1))
         shift = max(0, min(24, round(log2(width_ps))))
         span_ps = max(link.delay_ps + self.setup.longest_frame * 8e12 / link.rate_bps for link in links)
         span_ps += self.setup.blueprint.scenario.switch.latency_ps

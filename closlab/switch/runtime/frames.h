@@ -40,8 +40,7 @@ INLINE void save_original(uint8_t *original, uint32_t size, const Packet *packet
     else memcpy(original, packet->bytes, least(size, packet->stored));
 }
 
-// The same for a frame that stores at most SECOND_BUFFER bytes. The C compiler drops copies of these constant sizes if
-// nothing reads them.
+// The same for a frame that stores at most SECOND_BUFFER bytes, in copies of constant sizes.
 INLINE void save_small(uint8_t *original, const Packet *packet) {
     memcpy(original, packet->bytes, SMALLEST_BUFFER);
     if (packet->stored > SMALLEST_BUFFER)

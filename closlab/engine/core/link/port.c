@@ -28,7 +28,7 @@ static inline Packet *queue_pop(Port *port, unsigned index) {
     return packet;
 }
 
-static inline void wait_for_link(Engine *e, Port *port) {
+static INLINED void wait_for_link(Engine *e, Port *port) {
     port->hint = &port->queues[highest_bit(port->backlog | 1u)];
     schedule(e, port->busy_until_ps, EVENT_PORT_FREE, port);
 }

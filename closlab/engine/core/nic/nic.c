@@ -130,9 +130,14 @@ static inline bool is_from_peer(const QueuePair *qp, const Packet *packet) {
 static APART bool take_uet(Engine *e, const Node *host, const Packet *packet) {
     if (!frame_is_uet(packet)) return false;
     uint32_t flow = pds_flow(packet->bytes);
-    const NicConfig *nic = flow < e->hosts.flow_count ? e->hosts.flows[flow].config.nic : NULL;
-    if (!nic || !nic->is_uet) return false;
-    QueuePair *qp = own_queue_pair(e, host, flow_receiver_qp(flow) + !pds_is_for_receiver(packet->bytes));
+    if (flow >= e->hosts.flow_count) return false;
+    bool is_sender = !pds_is_for_receiver(packet->bytes);
+    QueuePair *qp = *live_end(e, flow, is_sender);
+    if (UNLIKELY(!qp || qp->host != host || !qp->is_uet)) {
+        const NicConfig *nic = e->hosts.flows[flow].config.nic;
+        if (!nic || !nic->is_uet) return false;
+        qp = own_queue_pair(e, host, flow_receiver_qp(flow) + is_sender);
+    }
     if (!qp || !is_from_peer(qp, packet)) {
         e->status.stray_frames += get32(packet->bytes + AT_DST) != host->nic.config.address;
         return false;

@@ -46,18 +46,18 @@ static inline void insert_sorted(const Event *first, Event *at, Event event) {
     *at = event;
 }
 
-// An event for the current slot is mostly due soon. So if it can, it moves the earlier ones back, and not the later on.
+// An event for the current slot makes room at whichever end of the waiting ones is nearer.
 static APART void push_off_wheel(Calendar *c, uint64_t slot, Event event) {
     if (UNLIKELY(slot > c->slot)) {
         far_push(c, slot, event);
-    } else if (LIKELY(c->next != c->due)) {
+    } else if (event.rank < c->next[(c->end - c->next) / 2].rank && LIKELY(c->next != c->due)) {
         Event *at = --c->next;
         for (; at[1].rank <= event.rank; at++) at[0] = at[1];
         *at = event;
     } else {
         due_reserve(c, (size_t)(c->end - c->due) + 1);
+        c->end[LOOK_AHEAD + 1] = *c->end;  // one more dummy
         insert_sorted(c->next, c->end++, event);
-        mark_end(c);
     }
 }
 

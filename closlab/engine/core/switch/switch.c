@@ -4,13 +4,13 @@
 // Recirculation and the unshaped ports take this long, so that a program that loops can't stop the clock.
 enum { LOOP_PS = 1000 };
 
-static inline uint32_t queue_depth(const Node *sw, const Port *port, unsigned index, bool plain) {
+static INLINED uint32_t queue_depth(const Node *sw, const Port *port, unsigned index, bool plain) {
     const Queue *queue = &port->queues[index];
     if (UNLIKELY(!sw->config.depth_in_cells)) return MIN(queue->packets, DEEPEST);
     uint64_t bytes = queue->bytes;
     if (!plain && sw->flow_control->bytes_elsewhere) bytes += sw->flow_control->bytes_elsewhere(port, index);
     uint64_t cells = MIN(bytes >> CELL_SHIFT, DEEPEST);
-    return (uint32_t)MAX(cells, queue->packets > 0);  // 0 only if it is empty
+    return (uint32_t)(cells ? cells : queue->packets > 0);  // 0 only if it is empty
 }
 
 // Notes whose packet the pipeline is about to see. Only a first pass is charged to the arrival port.

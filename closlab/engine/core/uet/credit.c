@@ -8,7 +8,7 @@ enum { CONTROL_PATHS = 128, MOST_COUNTED_FLOWS = 64 };
 
 // ---- The sender
 
-static inline bool uet_waits_for_credit(const Sender *tx) { return uet_has_backlog(tx) && !uet_has_credit(tx); }
+static inline bool uet_waits_for_credit(const Sender *tx) { return !uet_has_credit(tx) && uet_has_backlog(tx); }
 
 // Asks the control how much more it wants, and returns the total to tell the receiver.
 static uint32_t uet_credit_target(Sender *tx) {

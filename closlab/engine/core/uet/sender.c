@@ -158,9 +158,16 @@ static inline void uet_confirm(Sender *tx, uint64_t index, Ack *ack) {
 static inline void uet_confirm_reported(Sender *tx, const uint8_t *b, int64_t end, Ack *ack) {
     for (int64_t index = (int64_t)tx->qp.done; index < end; index++) uet_confirm(tx, (uint64_t)index, ack);
     uint64_t first = (uint64_t)(end - 1 + (int16_t)get16(b + AT_SACK_OFFSET));
-    for (uint64_t bits = get64(b + AT_SACK_BITMAP); bits; bits &= bits - 1) {
+    // Most of a bitmap is old news, which the last one tells without a look at each packet.
+    uint64_t reported = get64(b + AT_SACK_BITMAP), since = first - tx->uet->bitmap_first;
+    uint64_t known = since < SACK_BITS ? tx->uet->bitmap >> since : 0;
+    tx->uet->bitmap_first = first;
+    tx->uet->bitmap = known;
+    for (uint64_t bits = reported & ~known; bits; bits &= bits - 1) {
         uint64_t index = first + (unsigned)__builtin_ctzll(bits);
-        if (index >= tx->qp.done && index < tx->fresh) uet_confirm(tx, index, ack);
+        if (index < tx->qp.done || index >= tx->fresh) continue;
+        uet_confirm(tx, index, ack);
+        tx->uet->bitmap |= bits & -bits;
     }
 }
 
@@ -192,7 +199,11 @@ static inline void uet_sender_on_ack(Engine *e, Sender *tx, const Packet *packet
         qp->extras.corrupt++;
         return;
     }
-    Ack ack = {.marked = b[AT_PDS_FLAGS] & PDS_MARKED};
+    Ack ack;  // `hop` is left out, as it is most of the struct and has no stamps here
+    memset(&ack, 0, offsetof(Ack, hop));
+    ack.marked = b[AT_PDS_FLAGS] & PDS_MARKED;
+    ack.acked_wire_bytes = 0;
+    ack.is_short = false;
     uint64_t sent_ps = 0;
     if (index >= (int64_t)qp->done && !(b[AT_PDS_FLAGS] & PDS_ANSWERS_PROBE)) {
         const UetPacket *named = uet_packet(tx, (uint64_t)index);

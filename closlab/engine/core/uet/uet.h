@@ -23,6 +23,7 @@ typedef struct UetSender {
     uint64_t mask;
     uint64_t in_flight_bytes, lost_bytes;  // of payload
     uint32_t in_flight, lost;              // packets; the lost ones wait to be sent again
+    uint64_t bitmap, bitmap_first;         // packets that bitmaps have confirmed, with the number of the one at bit 0
     uint64_t heard_ps;                     // since when the receiver has owed an answer
     uint64_t searched_ps;                  // when it last looked for packets that later ones have overtaken
     uint32_t granted, target;              // credit in all, in units: what it has got, and what it has asked for

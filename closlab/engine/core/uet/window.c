@@ -26,8 +26,8 @@ static inline bool uet_has_backlog(const Sender *tx) {
 
 // Any window lets one packet go.
 static inline bool uet_window_has_room(const Sender *tx) {
-    return !(tx->pace.window_bytes > 0) || !tx->uet->in_flight ||
-           (double)(uet_in_flight_wire_bytes(tx) + tx->pace.packet_bytes) <= tx->pace.window_bytes;
+    return (double)(int64_t)(uet_in_flight_wire_bytes(tx) + tx->pace.packet_bytes) <= tx->pace.window_bytes ||
+           !(tx->pace.window_bytes > 0) || !tx->uet->in_flight;
 }
 
 static inline bool uet_has_credit(const Sender *tx) { return !tx->qp.config.nic->credits || tx->pace.credit_bytes > 0; }

@@ -1,11 +1,13 @@
 """timeline.json: what each rank did and when, in the Trace Event format that Perfetto opens.
 
-A rank is a process there. Its GPU is one thread, and each kind of message that it sends is another.
+A rank's GPU is one thread there, and each kind of message that it sends is another. All are in one process, because
+Perfetto keeps threads in their order, but sorts processes by how much they hold.
 """
 
 import json
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from functools import lru_cache
 from heapq import nlargest
 from itertools import pairwise
 from pathlib import Path
@@ -17,9 +19,10 @@ FEWEST_SLICES = 2  # of a track
 GPU_PREFERENCE = 4  # a GPU's track gets so many times the slices of another
 MOST_NAMES = 3  # in the title of a slice
 GPU = "GPU"
+PROCESS = 1
 
-Piece = tuple[int, int, int, int, str]  # a task's stretch: its beginning, end, busy time, runs and name
-Tracks = dict[str, dict[str, list[Piece]]]  # by host and track
+Track = list[tuple[str, Sequence[int]]]  # the name and the stretches of each of its tasks
+Tracks = dict[str, dict[str, Track]]  # by host and name
 
 
 @dataclass
@@ -44,13 +47,17 @@ def write_timeline(
     tracks = _tracks(jobs, senders)
     weights = sum(GPU_PREFERENCE if name == GPU else 1 for own in tracks.values() for name in own)
     share = max(MOST_SLICES // max(weights, 1), FEWEST_SLICES)
+    ordered = [
+        (host, track)
+        for host in hosts
+        for track in sorted(tracks.get(host, ()), key=lambda name: name != GPU)
+    ]
     with (folder / "timeline.json").open("w", encoding="utf-8") as file:
-        file.write('{"displayTimeUnit":"ns","traceEvents":[')
-        separator = "\n"
-        for number, host in enumerate(hosts, 1):
-            if host in tracks:
-                file.write(separator + ",\n".join(_rank_events(number, host, tracks[host], share)))
-                separator = ",\n"
+        file.write('{"displayTimeUnit":"ns","traceEvents":[\n' + _naming("process", PROCESS, "ranks"))
+        for thread, (host, track) in enumerate(ordered, PROCESS + 1):
+            slices = _slices(tracks[host][track], share * (GPU_PREFERENCE if track == GPU else 1))
+            events = (_naming("thread", thread, f"{host} {track}"), *_events(thread, slices, track == GPU))
+            file.write("".join(f",\n{event}" for event in events))
         file.write("\n]}\n")
 
 
@@ -64,40 +71,40 @@ def _tracks(jobs: Sequence[JobRecord], senders: Sequence[Sequence[str]]) -> Trac
         for kind, subject, name, words in job.measured():
             title = prefix + (name or ("computing" if kind == COMPUTE else "sending"))
             host, track = (job.gpus[subject], GPU) if kind == COMPUTE else (sources[subject], title)
-            columns = (words[place::STRETCH_WORDS] for place in range(STRETCH_WORDS))
-            titles = [title] * (len(words) // STRETCH_WORDS)
-            tracks[host].setdefault(track, []).extend(zip(*columns, titles, strict=True))
+            tracks[host].setdefault(track, []).append((title, words))
     return {host: own or {GPU: []} for host, own in tracks.items()}
 
 
-def _rank_events(process: int, host: str, tracks: dict[str, list[Piece]], share: int) -> Iterator[str]:
-    def metadata(kind: str, thread: int, **values: object) -> str:
-        event = {"ph": "M", "pid": process, "tid": thread, "name": kind, "args": values}
-        return json.dumps(event, separators=(",", ":"))
-
-    yield metadata("process_name", 0, name=host)
-    yield metadata("process_sort_index", 0, sort_index=process)
-    titles: dict[tuple[str, ...], str] = {}
-    for thread, track in enumerate(sorted(tracks, key=lambda name: name != GPU), 1):
-        yield metadata("thread_name", thread, name=track)
-        for each in _slices(tracks[track], share * (GPU_PREFERENCE if track == GPU else 1)):
-            if (names := tuple(each.names)) not in titles:
-                titles[names] = json.dumps(
-                    ", ".join(names[:MOST_NAMES]) + ", ..." * (len(names) > MOST_NAMES)
-                )
-            # Perfetto counts nanoseconds. Whole ones keep a slice from ending after the next has begun.
-            began_ns, ended_ns = each.began_ps // 1000, each.ended_ps // 1000
-            busy = f',"busy_us":{each.busy_ps // 1000 / 1000}' if track == GPU else ""
-            yield (
-                f'{{"ph":"X","pid":{process},"tid":{thread},"ts":{began_ns / 1000},'
-                f'"dur":{(ended_ns - began_ns) / 1000},"name":{titles[names]},"args":{{"runs":{each.runs}{busy}}}}}'
-            )
+def _naming(what: str, thread: int, name: str) -> str:
+    event = {"ph": "M", "pid": PROCESS, "tid": thread, "name": f"{what}_name", "args": {"name": name}}
+    return json.dumps(event, separators=(",", ":"))
 
 
-def _slices(pieces: list[Piece], most: int) -> list[_Slice]:
-    """Joins the pieces that overlap, and then those with the shortest gaps, until there are at most so many."""
+@lru_cache
+def _title(names: tuple[str, ...]) -> str:
+    return json.dumps(" + ".join(names[:MOST_NAMES]) + " + ..." * (len(names) > MOST_NAMES))
+
+
+def _events(thread: int, slices: list[_Slice], is_gpu: bool) -> Iterator[str]:
+    for each in slices:
+        # Perfetto counts nanoseconds. Whole ones keep a slice from ending after the next has begun.
+        began_ns, ended_ns = each.began_ps // 1000, each.ended_ps // 1000
+        busy = f',"busy_us":{each.busy_ps // 1000 / 1000}' if is_gpu else ""
+        yield (
+            f'{{"ph":"X","pid":{PROCESS},"tid":{thread},"ts":{began_ns / 1000},"dur":{(ended_ns - began_ns) / 1000},'
+            f'"name":{_title(tuple(each.names))},"args":{{"runs":{each.runs}{busy}}}}}'
+        )
+
+
+def _slices(track: Track, most: int) -> list[_Slice]:
+    """Joins the stretches that overlap, and then those with the shortest gaps, until there are at most so many."""
     apart: list[_Slice] = []
-    for began_ps, ended_ps, busy_ps, runs, name in sorted(pieces):
+    stretches = (
+        (words[at : at + STRETCH_WORDS], name)
+        for name, words in track
+        for at in range(0, len(words), STRETCH_WORDS)
+    )
+    for (began_ps, ended_ps, busy_ps, runs), name in sorted(stretches, key=lambda each: each[0][0]):
         piece = _Slice(began_ps, ended_ps, busy_ps, runs, {name: None})
         if apart and began_ps < apart[-1].ended_ps:
             apart[-1].take(piece)

@@ -3,8 +3,8 @@
 import pytest
 
 import closlab
-from tests.scenarios import flow, leaf_spine, scenario, star
-from tests.traffic.test_training import FAST, training
+from tests.scenarios import flow, leaf_spine, scenario, star, wire_us
+from tests.traffic.test_training import FAST, PARAMETERS, training
 
 RING = {"kind": "collective", "name": "job", "size": "4MB"}
 SPRAYED = {"switch": {"balance": "spray"}}
@@ -147,6 +147,15 @@ def test_resends_after_reordering(run):
 def test_the_bubble_is_p_less_one_over_m_plus_p_less_one(run):
     (cause,) = closlab.explain(run(scenario(star(4, **FAST), training(pipeline=4, batches=5))))["causes"]
     assert (cause["kind"], cause["share"]) == ("bubble", pytest.approx(3 / 8, abs=0.005))
+
+
+def test_the_sending_is_divided_by_the_kind_of_message(run):
+    """Two stages exchange activations, and two replicas then sum their gradients."""
+    answer = closlab.explain(run(scenario(star(4), training(pipeline=2, data=2, overlap=False))))
+    (sending,) = (part for part in answer["rest"] if part["kind"] == "sending")
+    gradients_us = wire_us(2 * PARAMETERS / 2, 100)
+    percent = int(sending["text"].partition("% for gradients")[0].split()[-1])
+    assert percent == pytest.approx(100 * gradients_us / answer["time_us"], abs=1.5)
 
 
 def test_two_jobs_on_the_same_gpu_each_lose_half(run):

@@ -9,6 +9,7 @@ import pytest
 
 import closlab
 from closlab.errors import InputError
+from closlab.results.explain import difference
 from tests.explain.test_causes import RING, UNCONTROLLED, with_link
 from tests.scenarios import flow, scenario, star
 
@@ -53,6 +54,16 @@ def test_a_job_that_was_cut_short_is_continued_at_its_pace(run):
     assert answer["causes"][0]["share"] == pytest.approx(
         closlab.explain(whole)["causes"][0]["share"], rel=0.05
     )
+
+
+def test_a_long_job_that_was_cut_short_is_not_played_to_its_end(run, monkeypatch):
+    monkeypatch.setattr("closlab.results.explain.replay.MOST_PROJECTED", 1000)
+    ring = RING | {"iterations": 10_000, **UNCONTROLLED}
+    short = run(scenario(SLOW, ring, stop="2500us"))
+    answer = closlab.explain(short)
+    assert 2500 < answer["time_us"] < 500_000 and "its first" in answer["headline"]
+    assert answer["causes"][0]["share"] == pytest.approx(3 / 4, abs=0.02)
+    assert difference(answer, answer)["times_us"] == [None, None]
 
 
 def test_flows_that_were_cut_short_or_have_a_duration_count_by_what_they_sent(run):

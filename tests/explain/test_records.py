@@ -12,15 +12,13 @@ from tests.traffic.test_training import BATCH_US, FAST, LAYERS, training
 
 
 def tracks(result):
-    """Each track's slices, by the names of its process and its thread."""
+    """Each track's slices, by its host and the rest of its name."""
     events = json.loads((result.folder / "timeline.json").read_text())["traceEvents"]
-    names = {
-        (each["pid"], each["tid"]): each["args"].get("name") for each in events[::-1] if each["ph"] == "M"
-    }
+    names = {each["tid"]: each["args"]["name"] for each in events if each["ph"] == "M"}
     slices = defaultdict(list)
     for each in events:
         if each["ph"] == "X":
-            slices[names[each["pid"], 0], names[each["pid"], each["tid"]]].append(each)
+            slices[tuple(names[each["tid"]].split(" ", 1))].append(each)
     return slices
 
 

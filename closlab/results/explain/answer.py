@@ -12,7 +12,9 @@ from closlab.results.explain.replay import Replay, replaying
 from closlab.results.explain.sentences import (
     Writer,
     busiest_sender,
+    counted,
     failure_text,
+    listed,
     show_share,
     show_time,
     stream_text,
@@ -93,6 +95,7 @@ class _Answers:
             "workload": workload.name,
             "figure": workload.figure,
             "time_us": None,
+            "complete": self._run["complete"],
             "headline": f"The workload {workload.name} never finished.",
             "causes": [_failure_entry(workload, failure, self._network)] if failure else [],
             "rest": [],
@@ -111,7 +114,7 @@ class _Answers:
         answer["causes"] += sorted(causes, key=lambda cause: -cause["share"])
         return answer | {
             "time_us": round(time_us, 6),
-            "headline": _headline(workload, time_us),
+            "headline": _headline(workload, time_us, bool(failure), self._replay.is_shortened),
             "rest": _rest(workload, remainder, answer["causes"], time_us),
             "notes": self._notes(workload, findings, remainder, failure),
         }
@@ -184,14 +187,19 @@ class _Answers:
         return notes
 
 
-def _headline(workload: Workload, time_us: float) -> str:
+def _headline(workload: Workload, time_us: float, has_failed: bool, is_shortened: bool) -> str:
     summary, time = workload.summary, show_time(time_us)
+    if workload.time_us is None and is_shortened:
+        return (
+            f"The job {workload.name} was cut short. The shares are of its first {time}, at its pace so far."
+        )
     if workload.time_us is None:
         return f"The job {workload.name} was cut short. At its pace so far, it would have taken about {time}."
     if not workload.is_job and summary["finished"] < summary["flows"]:
         return (
-            f"Of the {summary['flows']:,} flows of {workload.name}, {summary['finished']:,} finished. "
-            f"Those that didn't fail took {time} on average for what they delivered."
+            f"Only {summary['finished']:,} of {counted(summary['flows'], 'flow')} of {workload.name} finished. "
+            f"{'Those that did not fail' if has_failed else 'The flows'} ran for {time} on average, "
+            "and the shares are of that time."
         )
     if workload.is_timed:
         return f"The flows of {workload.name} ran for a fixed {time}. A share is of the time that their bytes took."
@@ -257,9 +265,12 @@ def _rest(workload: Workload, remainder: Remainder, causes: Sequence[Answer], ti
     waiting = remainder.idle * ("bubble" not in named)
     if workload.is_job:
         unhidden = " that computing doesn't hide" if remainder.busiest else ""
+        by_name = sorted(remainder.sending_by_name.items(), key=lambda item: -item[1])
+        kinds = listed(f"{show_share(share)} for {name}" for name, share in by_name if share >= LEAST_REST)
+        kinds = kinds and f" That is {kinds}."
         calculated = ", and any calculated all-reduces," * (workload.summary.get("scale", 1) > 1)
         texts = (
-            f"Sending{unhidden}, at the links' full rates.{busiest_sender(workload)}",
+            f"Sending{unhidden}, at the links' full rates.{busiest_sender(workload)}{kinds}",
             f"Latency and launches{calculated}{unhidden}.",
             "Waiting for other ranks, or for the job's own delays.",
         )

@@ -4,8 +4,8 @@ from collections import defaultdict
 from collections.abc import Hashable, Sequence
 
 from closlab.results.explain.answer import Answer
+from closlab.results.explain.causes import FAULTS
 from closlab.results.explain.sentences import show_share, show_time, subject
-from closlab.results.explain.shares import FAULTS
 
 LEAST_CHANGE = 0.01  # of the longer run's time
 
@@ -20,24 +20,20 @@ def difference(first: Answer, second: Answer, names: Names = ("the first", "the 
     """
     alike = (each for each in (second, *second["others"]) if each["workload"] == first["workload"])
     second = next(alike, second)
-    times_us = [first["time_us"], second["time_us"]]
+    times_us = [side["time_us"] if side["complete"] else None for side in (first, second)]
     answer = {"workload": first["workload"], "figure": first["figure"], "times_us": times_us}
-    has_failed = any(cause["time_us"] is None for side in (first, second) for cause in side["causes"])
-    if (
-        has_failed
-        or None in times_us
-        or first["figure"] != second["figure"]
-        or first["figure"] == "duration_us"
-    ):
+    if first["figure"] != second["figure"] or first["figure"] == "duration_us" or None in times_us:
         return answer | _side_by_side(first, second, names)
+    first_us, second_us = first["time_us"], second["time_us"]
     before, after = _entries(first), _entries(second)
     changes = [
-        _change(before.get(key, ()), after.get(key, ()), max(times_us), names) for key in before | after
+        _change(before.get(key, ()), after.get(key, ()), max(first_us, second_us), names)
+        for key in before | after
     ]
     changes = [change for change in changes if abs(change["share"]) >= LEAST_CHANGE]
-    took = f"took {show_time(times_us[0])} in {names[0]} and {show_time(times_us[1])} in {names[1]}"
+    took = f"took {show_time(first_us)} in {names[0]} and {show_time(second_us)} in {names[1]}"
     return answer | {
-        "headline": f"{subject(first['workload'], first['figure'])} {took}{_ratio(*times_us)}.",
+        "headline": f"{subject(first['workload'], first['figure'])} {took}{_ratio(first_us, second_us)}.",
         "causes": sorted(changes, key=lambda change: -abs(change["share"])),
         "notes": [] if changes else [f"No cause differs by {LEAST_CHANGE:.0%} of the time or more."],
     }
@@ -77,10 +73,15 @@ def _side_by_side(first: Answer, second: Answer, names: Names) -> Answer:
         for cause in side["causes"]
     ]
     return {
-        "headline": " ".join(f"In {name}: {side['headline']}" for name, side, _ in sides),
+        "headline": " ".join(f"In {name}: {_outcome(side)}" for name, side, _ in sides),
         "causes": sorted(causes, key=lambda cause: -abs(cause["share"])),
         "notes": [f"In {name}: {note}" for name, side, _ in sides for note in side["notes"]],
     }
+
+
+def _outcome(answer: Answer) -> str:
+    """A run that didn't complete is given no time, since it would look quick."""
+    return str(answer["headline"]) if answer["complete"] else "The run did not complete."
 
 
 def _ratio(before_us: float, after_us: float) -> str:

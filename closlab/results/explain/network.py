@@ -9,12 +9,15 @@ from statistics import median_high
 from typing import Any
 
 from closlab.results.stored import StoredRun
-from closlab.results.tables import Row
+from closlab.results.tables import Row, table_rows
 from closlab.settings.quantities import PS_PER_US
 
 HOST, INNER = -2, -1  # the tiers below the leaves
 DEEP_QUEUE_BYTES = 64_000
 MOST_NOTABLE = 8  # of a bundle's ports
+
+_DROPS = ("buffer_drops", "link_drops", "program_drops", "watchdog_drops")
+_COLUMNS = ("node", "port", "wire_bytes", "ecn_marked", "paused_us", "max_queue_bytes", *_DROPS)
 
 Interval = tuple[float, float]  # in picoseconds
 
@@ -53,7 +56,6 @@ class Port:
     marks: int = 0
     buffer_drops: int = 0
     program_drops: int = 0
-    pauses_sent: int = 0
     paused_ps: float = 0
     deepest_bytes: int = 0
     deadlock: Row | None = None  # the event of the first circle of pauses that it was in
@@ -181,16 +183,15 @@ class Network:
         self.bundles = list(found.values())
 
     def _read_counters(self, run: StoredRun) -> None:
-        for row in run.ports:
+        for row in table_rows(run.folder / "ports.csv", _COLUMNS):
             if port := self.ports.get((row["node"], row["port"])):
-                port.wire_bytes = row.get("wire_bytes") or row["tx_bytes"] or 0
+                port.wire_bytes = row["wire_bytes"] or 0
                 port.marks = row["ecn_marked"] or 0
-                port.buffer_drops = (row.get("buffer_drops") or 0) + (row.get("watchdog_drops") or 0)
-                port.program_drops = row.get("program_drops") or 0
-                port.pauses_sent = row["pause_frames"] or 0
+                port.buffer_drops = (row["buffer_drops"] or 0) + (row["watchdog_drops"] or 0)
+                port.program_drops = row["program_drops"] or 0
                 port.paused_ps = (row["paused_us"] or 0) * PS_PER_US
                 port.deepest_bytes = row["max_queue_bytes"] or 0
-                port.link.lost_frames += row.get("link_drops") or 0
+                port.link.lost_frames += row["link_drops"] or 0
 
     def _mark_deadlocks(self, events: list[Row]) -> None:
         for event in events:

@@ -14,6 +14,9 @@ from closlab.results.task_record import STRETCH_WORDS, TASK_WORDS, WAIT_WORDS
 from closlab.support.memory import out_of_memory
 from closlab.support.native import build_library, load_ffi, read_sources
 
+NAME_BITS = 64
+ALL_NAMES = 2**NAME_BITS - 1
+MOST_PROJECTED = 3_000_000  # runs up to which a job that was cut short is played on
 BINDING = 0.9  # a port with a smaller share of a connection's bytes is one of several that it could take
 
 
@@ -61,7 +64,7 @@ class WhatIf:
     elastic: dict[int, Elasticity] = field(default_factory=dict)
     gpu_paces: dict[int, float] = field(default_factory=dict)
     gpu_use: Literal["shared", "apart", "unlimited"] = "shared"
-    sending_is_free: bool = False
+    free_names: int = 0
     latency_is_free: bool = False
 
 
@@ -119,7 +122,11 @@ class Replay:
         }
         self._check(self._lib.replay_new(self._ffi.new("ReplayConfig *", config), handle))
         self._handle = handle[0]
+        planned_runs = self._lib.replay_runs(self._handle)
+        if planned_runs > MOST_PROJECTED and any(each.time_us is None for each in traffic.replayed):
+            self._play(WhatIf(), self._lib.replay_shorten, network.end_ps, MOST_PROJECTED)
         self.runs: int = self._lib.replay_runs(self._handle)
+        self.is_shortened = self.runs < planned_runs
         self._met, self._hops_met = _zeros(6 * len(traffic.connections)), _zeros(2 * len(hops) // 3)
         gpus_met = _zeros(2 * len(self._gpus))
         watch = (
@@ -127,14 +134,14 @@ class Replay:
             self._view("HopMet", self._hops_met),
             self._view("GpuMet", gpus_met),
         )
-        self.measured = self._play(WhatIf(), self._ffi.new("Watch *", watch))
+        self.measured = self._play(WhatIf(), self._lib.replay_play, self._ffi.new("Watch *", watch))
         self.gpus = [
             Gpu(place, *gpu, *gpus_met[2 * place : 2 * place + 2]) for place, gpu in enumerate(self._gpus)
         ]
 
     def play(self, what_if: WhatIf) -> list[Ends]:
         """Returns the ends of each workload that has a graph."""
-        return self._play(what_if, self._ffi.NULL)
+        return self._play(what_if, self._lib.replay_play, self._ffi.NULL)
 
     def met(self, connection: Connection) -> Met:
         return Met(*self._met[6 * connection.index : 6 * connection.index + 6])
@@ -154,12 +161,13 @@ class Replay:
         for workload in self._traffic.replayed:
             graph = workload.graph
             assert graph
-            if len(graph.tasks) != TASK_WORDS * len(graph.stretch_counts):
+            if not len(graph.tasks) / TASK_WORDS == len(graph.task_names) == len(graph.stretch_counts):
                 self._check(self._lib.DAMAGED)
             yield {
                 "tasks": self._view("StoredTask", graph.tasks),
                 "waits": self._view("StoredWait", graph.waits),
                 "tables": self._view("uint32_t", graph.tables),
+                "task_names": self._view("uint32_t", graph.task_names),
                 "stretch_counts": self._view("uint32_t", graph.stretch_counts),
                 "stretches": self._view("Stretch", graph.stretches),
                 "task_count": len(graph.stretch_counts),
@@ -175,7 +183,7 @@ class Replay:
             connections += len(workload.connections)
             gpus += len(graph.gpus)
 
-    def _play(self, what_if: WhatIf, watch: Any) -> list[Ends]:
+    def _play(self, what_if: WhatIf, function: Any, *arguments: Any) -> list[Ends]:
         ffi = self._ffi
         rates = _changed(self._rates[:], what_if.rates)
         elastic = _zeros(2 * len(self._traffic.connections))
@@ -184,9 +192,9 @@ class Replay:
         paces = _changed(_zeros(len(self._gpus)), what_if.gpu_paces)
         views = list(map(ffi.from_buffer, ("double[]", "Elasticity[]", "double[]"), (rates, elastic, paces)))
         gpu_use = getattr(self._lib, f"GPUS_{what_if.gpu_use.upper()}")
-        changes = ffi.new("WhatIf *", (*views, gpu_use, what_if.sending_is_free, what_if.latency_is_free))
+        changes = ffi.new("WhatIf *", (*views, gpu_use, what_if.free_names, what_if.latency_is_free))
         ends = ffi.new("Ends[]", len(self._traffic.replayed))
-        self._check(self._lib.replay_play(self._handle, changes, watch, ends))
+        self._check(function(self._handle, changes, *arguments, ends))
         return [Ends(each.last_ps, each.mean_ps) for each in ends]
 
     def _view(self, kind: str, values: "array[Any]") -> Any:

@@ -4,11 +4,12 @@ from collections import Counter
 from collections.abc import Iterable, Sequence
 from math import inf
 
+from closlab.results.explain.causes import FAULTS, Cause
 from closlab.results.explain.failures import Failure
 from closlab.results.explain.network import Bundle, Interval, Link, Network, Port, overlaps
 from closlab.results.explain.replay import Replay
-from closlab.results.explain.shares import FAULTS, Finding
-from closlab.results.explain.suspects import Cause, Suspects
+from closlab.results.explain.shares import Finding
+from closlab.results.explain.suspects import Suspects
 from closlab.results.explain.traffic import Connection, Workload
 from closlab.results.tables import Row
 from closlab.settings.quantities import PS_PER_US
@@ -101,6 +102,9 @@ class Writer:
             f"The link {_between(link)} ran at {link.lowest_gbps:g} Gb/s{_during(link.slow)}, "
             f"where links like it run at {link.usual_gbps:g}."
         )
+        crossing = [self._replay.met(each) for each in self.own([cause]) if _takes(each, link)]
+        if times := max((met.took_ps / met.alone_ps for met in crossing if met.alone_ps), default=0):
+            text += f" Sending across it took up to {times:,.1f} times as long."
         if paused := [each for each in self.own([cause]) if each in cause.paused and not _takes(each, link)]:
             text += (
                 f" Pauses that began there also stopped {counted(len(paused), self._noun)} on other links."
@@ -173,7 +177,7 @@ class Writer:
         if others := self._other_workloads(users):
             text += f" Some of that traffic belongs to {others}."
         paused = {each for user in users for each in user.route.ports if each.paused_ps}
-        return text + " Pauses began there." * (port in map(self._suspects.pause_root, paused))
+        return text + " Pauses began there." * (port in map(self._suspects.pause_trees.root, paused))
 
     def _shared_nic(self, cause: Cause, finding: Finding) -> str:
         port = cause.place
@@ -209,8 +213,8 @@ class Writer:
         port = cause.place
         assert isinstance(port, Port)
         return (
-            f"After ECN marks at {port.node}'s port to {port.peer}, congestion control kept "
-            f"{self._flows(self.own([cause]))} below an equal share of the links."
+            f"After ECN marks at {port.node}'s port to {port.peer}, congestion control held the senders below "
+            f"equal shares of the links. That slowed {self._flows(self.own(finding.causes))}."
         )
 
     def _sender(self, cause: Cause, finding: Finding) -> str:

@@ -3,23 +3,25 @@
 The replay finds the critical path anew, so a cause wins only until another path becomes the longest.
 """
 
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Collection, Hashable
-from dataclasses import replace
 from itertools import filterfalse
 from statistics import fmean
 from typing import NamedTuple, get_args
 
-from closlab.results.explain.replay import Ends, Gpu, Replay
-from closlab.results.explain.suspects import Cause, Kind, Suspects
+from closlab.results.explain.causes import FAULTS, Cause, Kind
+from closlab.results.explain.replay import ALL_NAMES, NAME_BITS, Ends, Gpu, Replay
+from closlab.results.explain.suspects import Suspects
 from closlab.results.explain.traffic import Connection, Workload
+from closlab.results.task_record import SEND, TASK_WORDS
 from closlab.settings.quantities import PS_PER_US
 
-FAULTS: tuple[Kind, ...] = ("slow_link", "lossy_link", "failed_link", "slow_gpu")
-LEAST_FAULT = 0.01  # the least share that is reported of these
+LEAST_FAULT = 0.01  # the least share that is reported of a fault
 LEAST_SHARE = 0.03  # and of the other causes, which rest more on the replay's model of sharing
 ENOUGH = 0.9  # causes of one kind are reported one by one if a few of them win this much of what all win
 MOST_SINGLES = 3
+MOST_NAMES = 4  # kinds of message whose sending is measured by itself
+LONG_REPLAY = 10_000_000  # runs, from which on that is left out
 # Flows that converge on a link also crowd the links before it, which must not hide what that link costs.
 UPSTREAM: dict[Kind, tuple[Kind, ...]] = {
     "oversubscription": ("collision",),
@@ -42,6 +44,7 @@ class Remainder(NamedTuple):
 
     together: float  # what removing them all wins
     sending: float
+    sending_by_name: dict[str, float]  # what each kind of message wins alone if its sending takes no time
     latency: float
     computing: float  # of the average GPU
     uneven: float  # the busiest GPU's beyond that
@@ -54,7 +57,7 @@ class Shares:
 
     def __init__(self, replay: Replay, suspects: Suspects) -> None:
         self._replay, self._suspects = replay, suspects
-        self._played: dict[Hashable, list[Ends]] = {(frozenset(), 0, frozenset()): replay.measured}
+        self._played: dict[Hashable, list[Ends]] = {(frozenset(), frozenset(), 0, False): replay.measured}
         self._by_kind: dict[Kind, list[Cause]] = defaultdict(list)
         for cause in suspects.causes:
             self._by_kind[cause.kind].append(cause)
@@ -74,7 +77,10 @@ class Shares:
             found += self._of_one_kind(workload, kind, [])
         # These can bring about the causes that seem to lie in the traffic's own pattern, so those are measured without.
         before = self._of_their_kinds(workload, found)
-        for kind in filter(is_of_the_pattern, get_args(Kind)):
+        is_more_to_win = (
+            self._won(workload, self._all_of(workload)) - self._won(workload, before, ()) >= LEAST_SHARE
+        )
+        for kind in filter(is_of_the_pattern, get_args(Kind) if is_more_to_win else ()):
             upstream = [cause for each in UPSTREAM.get(kind, ()) for cause in self._met_by(workload, each)]
             found += self._of_one_kind(workload, kind, list(dict.fromkeys(before + upstream)))
         responses = max((each.share for each in found if each.causes[0].kind in RESPONSES), default=0)
@@ -85,7 +91,8 @@ class Shares:
         """Whatever was too small to be among the findings counts as sending."""
         gone, whole_ps = self._of_their_kinds(workload, findings), self.whole_ps(workload)
         together = self._share(workload, gone, 0) if gone else 0
-        with_free_sending, with_free_messages = (self._won(workload, gone, free, ()) for free in (1, 2))
+        with_free_sending = self._won(workload, gone, (), ALL_NAMES)
+        with_free_messages = self._won(workload, gone, (), ALL_NAMES, latency_is_free=True)
         left = 1 - with_free_messages
         gpus = [gpu for gpu in self._replay.gpus if gpu.workload == workload.name]
         busiest = max(gpus, key=lambda gpu: gpu.work_ps, default=None)
@@ -94,7 +101,23 @@ class Shares:
             pace = self._suspects.usual_pace / whole_ps
             computing, most = fmean(gpu.work_ps for gpu in gpus) * pace, busiest.work_ps * pace
         sending, latency = with_free_sending - together, with_free_messages - with_free_sending
-        return Remainder(together, sending, latency, computing, most - computing, left - most, busiest)
+        by_name = self._sending_by_name(workload, gone) if sending >= LEAST_SHARE else {}
+        return Remainder(
+            together, sending, by_name, latency, computing, most - computing, left - most, busiest
+        )
+
+    def _sending_by_name(self, workload: Workload, gone: list[Cause]) -> dict[str, float]:
+        graph, sizes = workload.graph, Counter[int]()
+        assert graph
+        kinds, amounts = graph.tasks[::TASK_WORDS], graph.tasks[2::TASK_WORDS]
+        for kind, amount, name in zip(kinds, amounts, graph.task_names, strict=True):
+            if kind == SEND and 0 < name < NAME_BITS - 1:
+                sizes[name] += amount
+        if len(sizes) < 2 or self._replay.runs > LONG_REPLAY:
+            return {}
+        before = self._won(workload, gone, ())
+        names = (name for name, _ in sizes.most_common(MOST_NAMES))
+        return {graph.names[name]: self._won(workload, gone, (), 1 << name) - before for name in names}
 
     def _met_by(self, workload: Workload, kind: Kind) -> list[Cause]:
         weights = {cause: cause.weight(workload) for cause in self._by_kind[kind]}
@@ -152,17 +175,18 @@ class Shares:
         self,
         workload: Workload,
         removed: Collection[Cause],
-        free: int = 0,
         also_elastic: Collection[Connection] | None = None,
+        free_names: int = 0,
+        latency_is_free: bool = False,
     ) -> float:
-        """The share that is won without these causes. With `free`, sending takes no time, and at 2 nor does latency."""
+        """The share that is won without these causes. By default, all that met only crowding are elastic too."""
         elastic = self._suspects.only_crowded[workload] if also_elastic is None else also_elastic
-        key = frozenset(removed), free, frozenset(elastic).difference(*(cause.lost_ps for cause in removed))
+        others = frozenset(elastic).difference(*(cause.lost_ps for cause in removed))
+        key = frozenset(removed), others, free_names, latency_is_free
         if key not in self._played:
-            what_if = self._suspects.without(removed, elastic)
-            self._played[key] = self._replay.play(
-                replace(what_if, sending_is_free=free > 0, latency_is_free=free > 1)
-            )
+            what_if = self._suspects.without(removed, others)
+            what_if.free_names, what_if.latency_is_free = free_names, latency_is_free
+            self._played[key] = self._replay.play(what_if)
         before, after = self._replay.measured[workload.index], self._played[key][workload.index]
         won_ps = before.mean_ps - after.mean_ps if workload.by_mean else before.last_ps - after.last_ps
         return won_ps / self.whole_ps(workload)

@@ -7,41 +7,15 @@ that began elsewhere, or to the way in which the transport answered its own cong
 
 from collections import Counter, defaultdict
 from collections.abc import Collection, Hashable, Iterable
-from dataclasses import dataclass, field
 from functools import cache
 from math import inf
-from typing import Literal, NamedTuple
+from typing import NamedTuple
 
+from closlab.results.explain.causes import PATTERN, Cause, Kind, mended_rates
 from closlab.results.explain.network import Bundle, Link, Network, Port, overlaps
-from closlab.results.explain.replay import Elasticity, Gpu, HopMet, Met, Replay, WhatIf
+from closlab.results.explain.pause_trees import PauseTrees
+from closlab.results.explain.replay import Elasticity, HopMet, Met, Replay, WhatIf
 from closlab.results.explain.traffic import Connection, Traffic, Workload
-
-Kind = Literal[
-    "slow_link",
-    "lossy_link",
-    "failed_link",
-    "slow_gpu",
-    "deadlock",
-    "pauses",
-    "collision",
-    "incast",
-    "shared_nic",
-    "oversubscription",
-    "shared_gpu",
-    "gpu_queue",
-    "resends",
-    "congestion_control",
-    "sender",
-]
-
-PATTERN: tuple[Kind, ...] = (
-    "incast",
-    "shared_nic",
-    "oversubscription",
-    "gpu_queue",
-    "congestion_control",
-    "sender",
-)
 
 LEAST_LOSS = 1.02  # a connection that takes less than this times its time alone has only met ACKs
 CROWDED = 1.1  # and a port is crowded if an equal share of it takes this times as long
@@ -51,31 +25,9 @@ UNEVEN = 0.9  # flows collide if the bundle as a whole is less busy than this ti
 MOSTLY_OWN = 0.9  # a workload with more of the bytes on a host's link doesn't share it with others
 SLOW_PACE = 1.005  # times that of the fastest GPU
 PAUSED_SHARE = 0.1  # of a connection's lost time: a port that was paused for less doesn't account for it
-PASSED_ON = (
-    0.25  # a port that is paused for this share of the time of the one before it only passes pauses on
-)
-MOSTLY_RESPONSE = (
-    0.75  # a transport's response that costs more of the lost time doesn't shrink with the sharing
-)
+MOSTLY_RESPONSE = 0.75  # of the lost time: a transport's response that costs more outlasts the sharing
 LOSS_REACH = 4  # losses also shrink windows and rates, so they get up to this many times their direct cost
 TIMEOUT_TRIPS = 4  # a rough cost of a timeout, in round trips
-
-
-@dataclass(eq=False)
-class Cause:
-    """Something that held connections or computations up, at one `place`. `rates` is what removing it changes."""
-
-    kind: Kind
-    place: Link | Port | Bundle | str | None
-    rates: dict[int, float] = field(default_factory=dict)
-    lost_ps: dict[Connection, float] = field(default_factory=dict)  # by those that met it
-    paused: set[Connection] = field(default_factory=set)  # those that met only its pauses
-    gpus: list[Gpu] = field(default_factory=list)
-
-    def weight(self, workload: Workload) -> float:
-        """A rough measure of how much it can matter to a workload, which is 0 if it can't."""
-        lost_ps = sum(time_ps for each, time_ps in self.lost_ps.items() if each.workload is workload)
-        return lost_ps + sum(gpu.took_ps for gpu in self.gpus if gpu.workload == workload.name)
 
 
 class Part(NamedTuple):
@@ -90,18 +42,14 @@ class Suspects:
     """All the causes that anything in a run has met."""
 
     def __init__(self, network: Network, traffic: Traffic, replay: Replay, has_trims: bool) -> None:
-        self._network, self._replay = network, replay
+        self._replay, self.users = replay, traffic.users
         self._causes: dict[tuple[Kind, Hashable], Cause] = {}
         self._parts: dict[Connection, list[Part]] = {}
         # The connections that met no fault and no pauses from elsewhere.
         self.only_crowded: dict[Workload, set[Connection]] = defaultdict(set)
-        self.users: dict[Port, list[Connection]] = defaultdict(list)
-        for connection in traffic.connections:
-            for port in connection.route.ports:
-                self.users[port].append(connection)
         self.has_drops = has_trims or any(port.buffer_drops for port in network.ports.values())
         self._shares_at = cache(self._byte_shares)
-        self._next_in_tree = cache(self._fullest_after)
+        self.pause_trees = PauseTrees(network, traffic)
         self.usual_pace = min((gpu.took_ps / gpu.work_ps for gpu in replay.gpus if gpu.work_ps), default=1)
         self._blame_gpus(traffic)
         for connection in traffic.connections:
@@ -134,15 +82,6 @@ class Suspects:
         )
         return what_if
 
-    def pause_root(self, port: Port) -> Port:
-        """Follows a paused port's pauses back to the port whose queue began them, or to a deadlock."""
-        seen = {port}
-        while not port.deadlock and (after := self._next_in_tree(port)) and after not in seen:
-            if after.paused_ps < PASSED_ON * port.paused_ps:
-                return after
-            seen.add(port := after)
-        return port
-
     def _byte_shares(self, port: Port) -> dict[Workload, float]:
         """Each workload's share of the bytes that a port carried."""
         sizes: dict[Workload, float] = defaultdict(float)
@@ -150,19 +89,11 @@ class Suspects:
             sizes[each.workload] += max(each.count("delivered_bytes"), 1) * each.route.ports[port]
         return {workload: size / sum(sizes.values()) for workload, size in sizes.items()}
 
-    def _fullest_after(self, port: Port) -> Port | None:
-        """Of the ports that a port's traffic takes at the next switch, the deepest of the paused, or else of all."""
-        ports = [] if port.reaches_host else self._network.ports_of[port.peer]
-        taken = {each for user in self.users.get(port, ()) for each in user.route.ports}
-        onward = [each for each in ports if each in taken and each.link is not port.link]
-        passing_on = [each for each in onward or ports if each.paused_ps >= PASSED_ON * port.paused_ps]
-        return max(passing_on or onward or ports, key=lambda each: each.deepest_bytes, default=None)
-
     def _cause(self, kind: Kind, place: Link | Port | Bundle | str | None) -> Cause:
         if (kind, place) not in self._causes:
             self._causes[kind, place] = cause = Cause(kind, place)
             if isinstance(place, Link):
-                cause.rates = _mended_rates(place, kind)
+                cause.rates = mended_rates(place, kind)
         return self._causes[kind, place]
 
     def _blame_gpus(self, traffic: Traffic) -> None:
@@ -308,7 +239,7 @@ class Suspects:
         paused = [port for port in route.ports if port.paused_ps > PAUSED_SHARE * met.lost_ps]
         if not paused or any(hops[port].busy >= FULL and port not in paused for port in route.ports):
             return None
-        root = self.pause_root(max(paused, key=lambda port: port.paused_ps * route.ports[port]))
+        root = self.pause_trees.root(max(paused, key=lambda port: port.paused_ps * route.ports[port]))
         if root.deadlock:
             return self._cause("deadlock", root)
         if root in route.ports and not root.paused_ps > PAUSED_SHARE * met.lost_ps:
@@ -378,19 +309,3 @@ def _loss_share(connection: Connection, met: Met) -> float:
     resent_share = 1 - connection.wire_ratio / connection.load_ratio
     waits_ps = connection.count("timeouts") * TIMEOUT_TRIPS * 2 * connection.one_way_ps
     return resent_share * met.took_ps / (met.took_ps - met.alone_ps) + waits_ps / met.lost_ps
-
-
-def _mended_rates(link: Link, kind: Kind) -> dict[int, float]:
-    """The rates once a link is sound. The flows that a failed link had crowded onto its neighbours can spread again."""
-    if kind == "lossy_link":
-        return {}
-    rates = {port.index: port.usual_rate for port in link.ports}
-    for bundle in _bundles(link.ports):
-        rates[bundle.index] = bundle.usual_rate
-        if kind == "failed_link":
-            rates |= {port.index: inf for port in bundle.ports if not port.link.slow}
-    return rates
-
-
-def _bundles(ports: Iterable[Port]) -> list[Bundle]:
-    return [port.bundle for port in ports if port.bundle]

@@ -81,6 +81,7 @@ class Traffic:
         self.workloads = {name: Workload(name, summary) for name, summary in run["groups"].items()}
         self.replayed: list[Workload] = []
         self.connections: list[Connection] = []
+        self.users: dict[Port, list[Connection]] = defaultdict(list)
         self.failed_flows = _failed_flows(run.events)
         self.has_paths = (run.folder / "paths.csv").exists()
         records = {record.name: record for record in read_record(run.folder)}
@@ -140,6 +141,8 @@ class Traffic:
             )
             self.connections.append(connection)
             workload.connections.append(connection)
+            for port in route.ports:
+                self.users[port].append(connection)
 
     def _add_job(self, workload: Workload, record: JobRecord) -> None:
         workload.graph, summary = record, workload.summary

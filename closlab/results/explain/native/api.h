@@ -18,7 +18,7 @@ typedef struct Stretch {
 typedef struct Graph {
     const StoredTask *tasks;
     const StoredWait *waits;
-    const uint32_t *tables, *stretch_counts;
+    const uint32_t *tables, *task_names, *stretch_counts;
     const Stretch *stretches;
     uint64_t task_count, wait_count, table_count, stretch_count;
     uint64_t first_connection, connections, first_gpu, gpus;
@@ -61,7 +61,8 @@ typedef struct WhatIf {
     const Elasticity *connections;
     const double *gpu_paces;  // the time that each GPU takes for a unit of work, or 0 for what it took
     int gpu_use;
-    int sending_is_free, latency_is_free;  // the latter includes launches
+    uint64_t free_names;  // a bit for each name of tasks whose sending takes no time; the last stands for the rest
+    int latency_is_free;  // and launches
 } WhatIf;
 
 // What a connection's messages met. In all but `lost_ps`, a message counts by the share of its time that was lost.
@@ -99,4 +100,6 @@ typedef struct Replay Replay;
 int replay_new(const ReplayConfig *, Replay **);  // the arrays must outlive it; free it whatever the verdict
 uint64_t replay_runs(const Replay *);             // that one replay plays, which tells its cost
 int replay_play(Replay *, const WhatIf *, const Watch *, Ends *by_graph);  // the watch may be NULL
+// Leaves out of all later replays the runs that start after both this time and so many others.
+int replay_shorten(Replay *, const WhatIf *, double time_ps, uint64_t runs, Ends *by_graph);
 void replay_free(Replay *);

@@ -10,6 +10,7 @@ static bool load_tasks(Replay *r, const Graph *g, Task *tasks) {
         if ((sends && stored->subject >= g->connections) || (computes && stored->subject >= g->gpus)) return false;
         if (g->stretch_counts[at] > g->stretch_count - stretches) return false;
         tasks[at] = (Task){.kind = (uint8_t)stored->kind,
+                           .name = (uint8_t)MIN(g->task_names[at], 63),
                            .graph = (uint32_t)(g - r->config.graphs),
                            .subject = (uint32_t)(stored->subject + (sends ? g->first_connection : g->first_gpu)),
                            .times = (uint32_t)stored->times,
@@ -32,16 +33,20 @@ static bool load_waits(const Graph *g, Task *tasks, Wait *waits) {
         if (w->task >= g->task_count || w->on >= g->task_count || !w->per || w->per > UINT32_MAX) return false;
         uint64_t turns = (tasks[w->task].times + w->per - 1) / w->per;
         if (!w->need && (w->lead > g->table_count || turns > g->table_count - w->lead)) return false;
-        waits[at] = (Wait){&tasks[w->task],   &tasks[w->on],    w->need ? NULL : g->tables + w->lead,
-                           (uint32_t)w->need, (uint32_t)w->per, (uint32_t)w->lead,
-                           w->by_ack};
+        waits[at] = (Wait){.task = &tasks[w->task],
+                           .on = &tasks[w->on],
+                           .table = w->need ? NULL : g->tables + w->lead,
+                           .need = (uint32_t)w->need,
+                           .per = (uint32_t)w->per,
+                           .lead = (uint32_t)w->lead,
+                           .by_ack = w->by_ack};
     }
     return true;
 }
 
 static Progress *progress_awaited(const Wait *wait) { return wait->by_ack ? &wait->on->over : &wait->on->arrived; }
 
-static Task **reserve_watchers(Progress *progress, Task **next) {
+static Watcher *reserve_watchers(Progress *progress, Watcher *next) {
     progress->watchers = next;
     next += progress->watcher_count;
     progress->watcher_count = 0;
@@ -57,7 +62,7 @@ static void link_tasks(Replay *r, Wait *sorted) {
         progress_awaited(w)->watcher_count++;
     }
     Wait *next_wait = sorted;
-    Task **next_watcher = r->watchers;
+    Watcher *next_watcher = r->watchers;
     for (Task *task = r->tasks; task < r->tasks + r->task_count; task++) {
         task->waits = task->waits_end = next_wait;
         next_wait += task->started;
@@ -65,8 +70,10 @@ static void link_tasks(Replay *r, Wait *sorted) {
     }
     for (const Wait *w = r->waits; w < end; w++) {
         Progress *on = progress_awaited(w);
-        *w->task->waits_end++ = *w;
-        on->watchers[on->watcher_count++] = w->task;
+        Wait *placed = w->task->waits_end++;
+        *placed = *w;
+        placed->watcher = &on->watchers[on->watcher_count++];
+        placed->watcher->task = w->task;
     }
     free(r->waits);
     r->waits = sorted;
@@ -130,8 +137,8 @@ uint64_t replay_runs(const Replay *r) { return r->runs; }
 
 void replay_free(Replay *r) {
     if (!r) return;
-    void *arrays[] = {r->tasks, r->waits,     r->watchers,    r->senders, r->ports,
-                      r->marks, r->gpu_paces, r->gpu_free_ps, r->events,  r->postings};
+    void *arrays[] = {r->tasks,     r->waits,       r->watchers, r->senders, r->ports,   r->marks,
+                      r->gpu_paces, r->gpu_free_ps, r->events,   r->moments, r->postings};
     for (size_t at = 0; at < sizeof arrays / sizeof *arrays; at++) free(arrays[at]);
     free(r);
 }

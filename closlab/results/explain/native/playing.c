@@ -11,7 +11,8 @@ static void wake(Replay *r, Task *task) {
 
 static void count_run(Replay *r, Progress *progress) {
     progress->runs++;
-    for (uint32_t at = 0; at < progress->watcher_count; at++) wake(r, progress->watchers[at]);
+    for (const Watcher *watcher = progress->watchers; watcher < progress->watchers + progress->watcher_count; watcher++)
+        if (watcher->wake_at == progress->runs) wake(r, watcher->task);
 }
 
 static bool ends_a_path(const Task *task) {
@@ -30,8 +31,10 @@ static bool may_start(Task *task) {
     if (task->started == task->times || task->is_running) return false;
     for (; task->unmet < task->waits_end; task->unmet++) {
         const Wait *w = task->unmet;
-        uint64_t turn = task->started / w->per, runs = progress_awaited(w)->runs;
-        if (w->table ? runs < w->table[turn] : runs + w->lead < (turn + 1) * w->need) return false;
+        int64_t turn = task->started / w->per, needed = w->table ? w->table[turn] : (turn + 1) * w->need - w->lead;
+        if (progress_awaited(w)->runs >= needed) continue;
+        w->watcher->wake_at = (uint64_t)needed;
+        return false;
     }
     return true;
 }
@@ -51,6 +54,7 @@ static double computed_ps(Replay *r, Task *task) {
 
 static void start_run(Replay *r, Task *task) {
     task->started++;
+    r->started++;
     task->unmet = task->waits;
     if (task->kind == TASK_SEND) {
         post_message(r, task);
@@ -77,7 +81,6 @@ static void start_woken(Replay *r) {
 }
 
 static void handle(Replay *r, Event event) {
-    r->now_ps = event.time_ps;
     if (event.kind == EVENT_SENDER_DUE) {
         sender_due(r, &r->senders[event.subject]);
         return;
@@ -91,8 +94,13 @@ static void handle(Replay *r, Event event) {
     }
 }
 
-static void reset(Replay *r) {
+static void reset(Replay *r, const WhatIf *what_if, const Watch *watch, Ends *ends) {
+    r->what_if = *what_if;
+    r->watch = watch;
+    r->ends = ends;
     r->now_ps = 0;
+    r->started = r->moment_count = r->event_count = r->spare_event = 0;
+    memset(r->recent, 0, sizeof r->recent);
     memset(r->gpu_free_ps, 0, r->config.gpu_count * sizeof *r->gpu_free_ps);
     memset(r->ends, 0, r->config.graph_count * sizeof *r->ends);
     reset_senders(r);
@@ -101,16 +109,25 @@ static void reset(Replay *r) {
         task->unmet = task->waits;
         task->stretch = task->stretches;
         task->taken = 0;
+        task->is_running = false;
         wake(r, task);
     }
 }
 
+int replay_shorten(Replay *r, const WhatIf *what_if, double time_ps, uint64_t runs, Ends *ends) {
+    reset(r, what_if, NULL, ends);
+    for (start_woken(r); r->moment_count && !r->lacks_memory; start_woken(r)) {
+        if (r->now_ps > time_ps && r->started > runs) break;
+        handle(r, take_event(r));
+    }
+    for (Task *task = r->tasks; task < r->tasks + r->task_count; task++) task->times = task->started;
+    r->runs = r->started;
+    return r->lacks_memory ? NO_MEMORY : REPLAYED;
+}
+
 int replay_play(Replay *r, const WhatIf *what_if, const Watch *watch, Ends *ends) {
-    r->what_if = *what_if;
-    r->watch = watch;
-    r->ends = ends;
-    reset(r);
-    for (start_woken(r); r->event_count && !r->lacks_memory; start_woken(r)) handle(r, take_event(r));
+    reset(r, what_if, watch, ends);
+    for (start_woken(r); r->moment_count && !r->lacks_memory; start_woken(r)) handle(r, take_event(r));
     if (r->lacks_memory) return NO_MEMORY;
     const Task *task = r->tasks;
     for (uint64_t graph = 0; graph < r->config.graph_count; graph++) {

@@ -20,10 +20,16 @@ enum TaskKind { TASK_SEND, TASK_COMPUTE, TASK_DELAY, TASK_LAUNCH };
 
 typedef struct Task Task;
 
+// A task that waits for a count. It is woken when that reaches `wake_at`, which is set once the task gets to this wait.
+typedef struct Watcher {
+    Task *task;
+    uint64_t wake_at;
+} Watcher;
+
 // A count of a task's runs, and the tasks that wait for it.
 typedef struct Progress {
     uint32_t runs, watcher_count;
-    Task **watchers;
+    Watcher *watchers;
 } Progress;
 
 typedef struct Wait {
@@ -31,10 +37,11 @@ typedef struct Wait {
     const uint32_t *table;  // in place of `need` and `lead`
     uint32_t need, per, lead;
     bool by_ack;
+    Watcher *watcher;
 } Wait;
 
 struct Task {
-    uint8_t kind;
+    uint8_t kind, name;
     bool is_woken, is_running;
     uint32_t graph, subject;
     uint32_t times, started;
@@ -85,16 +92,29 @@ typedef struct Mark {
 
 enum EventKind { EVENT_WAKE, EVENT_RUN_OVER, EVENT_SENDER_DUE, EVENT_ARRIVED, EVENT_CONFIRMED };
 
+// Events are numbered from 1, and `next` is the one that follows at the same moment.
 typedef struct Event {
-    double time_ps;
-    uint32_t kind, subject;
+    uint32_t kind, subject, next;
 } Event;
+
+typedef struct Moment {
+    double time_ps;
+    uint32_t first;
+} Moment;
+
+// The last event that was scheduled for a time, or 0 once it has happened.
+typedef struct Recent {
+    double time_ps;
+    uint32_t last;
+} Recent;
+
+enum { RECENT_BITS = 12 };
 
 struct Replay {
     ReplayConfig config;
     Task *tasks;
     Wait *waits;
-    Task **watchers;
+    Watcher *watchers;
     uint64_t task_count, wait_count, runs;
     Sender *senders;
     Port *ports;
@@ -106,11 +126,14 @@ struct Replay {
     const Watch *watch;
     Ends *ends;
     double now_ps;
+    uint64_t started;  // runs
     Task *first_woken, *last_woken;
     Event *events;
+    Moment *moments;
+    Recent recent[1 << RECENT_BITS];
     Posting *postings;
-    uint64_t event_count, event_room, posting_count, posting_room;
-    uint32_t spare_posting;
+    uint64_t event_count, event_room, moment_count, moment_room, posting_count, posting_room;
+    uint32_t spare_event, spare_posting;
     bool lacks_memory;
 };
 

@@ -90,7 +90,7 @@ static void begin_message(Replay *r, Sender *tx) {
     double bytes = task->amount * task->merged;
     tx->began_ps = r->now_ps;
     tx->measured_ps = take_measured_ps(task, tx->measured_byte_ps);
-    if (r->what_if.sending_is_free) tx->measured_ps = MIN(tx->measured_ps, 0);
+    if (r->what_if.free_names >> task->name & 1) tx->measured_ps = MIN(tx->measured_ps, 0);
     tx->alone_ps = bytes * tx->config->byte_ps;
     tx->wire_bytes = bytes * tx->config->wire_ratio;
     tx->is_elastic = elasticity_of(r, tx)->sharing_cost > 0 && tx->measured_ps > tx->alone_ps;
@@ -178,7 +178,7 @@ static void reset_senders(Replay *r) {
         r->ports[at] = (Port){.rate = r->what_if.port_rates[at], .is_followed = r->watch != NULL};
     for (Sender *tx = r->senders; tx < r->senders + c->connection_count; tx++) {
         tx->first = 0;
-        if (!(elasticity_of(r, tx)->sharing_cost > 0) || r->what_if.sending_is_free) continue;
+        if (!(elasticity_of(r, tx)->sharing_cost > 0) || r->what_if.free_names == UINT64_MAX) continue;
         for (uint64_t hop = tx->first_hop; hop < tx->end_hop; hop++) {
             Port *port = &r->ports[(size_t)c->hops[hop].port];
             port->is_followed |= c->hops[hop].binds > 0 && isfinite(port->rate);

@@ -43,6 +43,9 @@ COMMANDS = {
     "switch": Command(
         "p4tools.standalone.command", "main", "Run one switch; takes simple_switch_grpc's flags."
     ),
+    "cli": Command(
+        "p4tools.cli", "main", "Control one switch over Thrift; takes simple_switch_CLI's commands."
+    ),
     "shell": Command(
         "p4tools.shell.command", "main", "Open p4runtime-shell on a switch of a running fabric."
     ),

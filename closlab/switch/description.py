@@ -52,6 +52,16 @@ class Rates(NamedTuple):
     peak_burst: int
 
 
+class Crc(NamedTuple):
+    """A custom CRC's parameters, as the usual catalogues of CRCs give them."""
+
+    polynomial: int
+    initial: int
+    final_xor: int
+    reflects_input: bool
+    reflects_result: bool
+
+
 class Param(NamedTuple):
     """An action's parameter."""
 

@@ -12,6 +12,7 @@ INDEX_WORDS = 2
 ENTRY_HEAD_WORDS = 2
 COUNTER_WORDS = 2
 METER_WORDS = 10
+CRC_WORDS = 6  # `Crc` in `runtime/hashes.h`
 
 PAGE_CELLS = 512  # a register with more cells is kept in pages of this many
 
@@ -123,8 +124,11 @@ class Layout(NamedTuple):
     meters: dict[str, Meter]
     digests: dict[str, Digest]
     value_sets: dict[str, ValueSet]
+    calculations: dict[str, str]  # each one's algorithm
     table_layouts: dict[str, TableLayout]
-    offsets: dict[tuple[str, str], int]  # in words, by kind (register, counter, meter, value set) and name
+    offsets: dict[
+        tuple[str, str], int
+    ]  # in words, by kind (register, counter, meter, value set, crc) and name
     notices: list[Notice]
     words: int
     probes: tuple[Probe, ...] = ()  # by number, in the tracing build

@@ -12,10 +12,11 @@ from typing import Any, TypeVar
 
 from closlab.engine.chassis import DROP_PORT
 from closlab.errors import RunError
-from closlab.switch.description import Call, Entry, Group, Learned, Logged, Match, Member, Rates, Target
+from closlab.switch.description import Call, Crc, Entry, Group, Learned, Logged, Match, Member, Rates, Target
 from closlab.switch.errors import ControlError
 from closlab.switch.layout import (
     COUNTER_WORDS,
+    CRC_WORDS,
     METER_WORDS,
     WORD_MASK,
     Fit,
@@ -33,6 +34,7 @@ from closlab.switch.tables import ProfileStore, TableStore, check_width, initial
 T = TypeVar("T")
 
 _METER = struct.Struct("=QQ" + 2 * "QQQQ")  # `Meter` in runtime/externs.h
+_LONG_PERIOD_S = 10**6  # for a meter whose rates have fractions
 _SMALLEST_MAPPED = 64 << 10
 _CELL_FORMATS = {1: "B", 2: "H", 4: "I", 8: "Q"}
 _PLACEHOLDER = re.compile(r"\\([{}])|\{[^}]*\}")
@@ -73,6 +75,25 @@ def _pack_replicas(replicas: Sequence[tuple[int, int]]) -> list[int]:
     return [len(replicas), *words]
 
 
+def _unpack_replicas(words: Sequence[int]) -> list[tuple[int, int]]:
+    return [(word & 0xFFFFFFFF, word >> 32) for word in words[1:]]
+
+
+def _pack_meter(rates: Rates | None, now_ps: int) -> bytes:
+    if rates is None:
+        return bytes(_METER.size)
+    if not 0 <= rates.committed_rate <= rates.peak_rate < math.inf:
+        raise ControlError("invalid", "a meter's committed rate must be between 0 and its peak rate")
+    peak, committed = (
+        check_width(burst, 63, "a burst") for burst in (rates.peak_burst, rates.committed_burst)
+    )
+    both = (rates.peak_rate, rates.committed_rate)
+    has_fractions = any(not math.isclose(each, round(each)) for each in both)
+    period_s = _LONG_PERIOD_S if has_fractions and rates.peak_rate * _LONG_PERIOD_S < WORD_MASK else 1
+    peak_rate, rate = (min(round(each * period_s), WORD_MASK) for each in both)
+    return _METER.pack(period_s, now_ps, peak_rate, peak, peak, 0, rate, committed, committed, 0)
+
+
 @lru_cache(maxsize=64)
 def _initial_defaults(program: Program) -> list[tuple[slice, list[int]]]:
     layouts = program.layout.table_layouts
@@ -93,6 +114,7 @@ class Pipeline:
         self, program: Program, chassis_address: int, seed: int = 0, drop_port: int = DROP_PORT
     ) -> None:
         self.program = program
+        self.group_writes = 0  # how often a multicast group has been set
         self._tables: dict[str, TableStore] = {}
         self._profiles: dict[str, ProfileStore] = {}
         self._kept: dict[tuple[str, int | str], Any] = {}  # groups, sessions and value sets that C points to
@@ -114,7 +136,7 @@ class Pipeline:
             self._words[place] = call
         for name, table in program.tables.items():
             for entry in table.const_entries or ():
-                self._table(name).add(entry, 0)
+                self.table(name).add(entry, 0)
 
     def __del__(self) -> None:
         if not hasattr(self, "address"):
@@ -154,54 +176,54 @@ class Pipeline:
 
     def entries(self, table: str) -> dict[int, Entry]:
         """Returns a table's entries by handle, constant ones included."""
-        return {handle: entry for handle, (entry, _) in self._table(table).entries.items.items()}
+        return {handle: entry for handle, (entry, _) in self.table(table).entries.items.items()}
 
     def entry_at(self, table: str, address: int) -> Entry | None:
         """The entry that a probe of the tracing build points to."""
-        entries = self._table(table).entries.items.values()
+        entries = self.table(table).entries.items.values()
         return next((entry for entry, memory in entries if address_of(memory) == address), None)
 
     def set_default(self, table: str, target: Target | None) -> None:
         """Sets what a miss runs; None restores the program's default."""
-        store = self._table(table)
+        store = self.table(table)
         if store.table.const_default:
             raise ControlError("constant", f"the default action of {table} is constant")
         store.set_default(target)
 
     def default(self, table: str) -> Target | None:
         """Returns what a table runs on a miss."""
-        return self._table(table).default
+        return self.table(table).default
 
     def last_hit_ps(self, table: str, handle: int) -> int:
         """Returns when an entry last matched, or else when it was added. Its table must support timeouts."""
-        store = self._table(table)
+        store = self.table(table)
         if store.layout.last_hit is None:
             raise ControlError("invalid", f"{table} doesn't support timeouts")
         return int(store.words_of(handle)[store.layout.last_hit])
 
     def add_member(self, profile: str, call: Call) -> Member:
         """Adds a member to an action profile."""
-        return self._profile(profile).set_member(None, call)
+        return self.profile(profile).set_member(None, call)
 
     def modify_member(self, profile: str, member: Member, call: Call) -> None:
         """Changes what a member runs."""
-        self._profile(profile).set_member(member, call)
+        self.profile(profile).set_member(member, call)
 
     def delete_member(self, profile: str, member: Member) -> None:
         """Removes a member that no entry or group uses."""
-        self._profile(profile).delete(member)
+        self.profile(profile).delete(member)
 
     def add_group(self, profile: str, weights: Mapping[Member, int]) -> Group:
         """Adds a group to an action selector. As in BMv2, members are ranked by handle."""
-        return self._profile(profile).set_group(None, weights)
+        return self.profile(profile).set_group(None, weights)
 
     def modify_group(self, profile: str, group: Group, weights: Mapping[Member, int]) -> None:
         """Replaces a group's members. An empty group runs no action."""
-        self._profile(profile).set_group(group, weights)
+        self.profile(profile).set_group(group, weights)
 
     def delete_group(self, profile: str, group: Group) -> None:
         """Removes a group that no entry uses."""
-        self._profile(profile).delete(group)
+        self.profile(profile).delete(group)
 
     def read_counter(self, counter: str, index: int) -> tuple[int, int]:
         """Returns one cell's packets and bytes. A direct counter's index is an entry's handle."""
@@ -224,23 +246,23 @@ class Pipeline:
 
     def read_meter(self, meter: str, index: int) -> Rates | None:
         """Returns a meter's settings, if it has any. A direct meter's index is an entry's handle."""
-        is_set, _, peak_rate, peak_burst, _, _, rate, burst, _, _ = _METER.unpack(self._meter(meter, index))
-        return Rates(rate, burst, peak_rate, peak_burst) if is_set else None
+        period_s, _, peak_rate, peak_burst, _, _, rate, burst, _, _ = _METER.unpack(self._meter(meter, index))
+        if period_s > 1:
+            rate, peak_rate = rate / period_s, peak_rate / period_s
+        return Rates(rate, burst, peak_rate, peak_burst) if period_s else None
 
     def write_meter(self, meter: str, index: int, rates: Rates | None) -> None:
         """Sets a meter and fills its buckets; with None it marks everything green."""
-        memory = self._meter(meter, index)
-        if rates is None:
-            memory[:] = bytes(_METER.size)
-            return
-        if not 0 <= rates.committed_rate <= rates.peak_rate < math.inf:
-            raise ControlError("invalid", "a meter's committed rate must be between 0 and its peak rate")
-        peak, committed = (
-            check_width(burst, 63, "a burst") for burst in (rates.peak_burst, rates.committed_burst)
-        )
-        peak_rate, rate = (min(round(each), WORD_MASK) for each in (rates.peak_rate, rates.committed_rate))
-        buckets = (peak_rate, peak, peak, 0, rate, committed, committed, 0)
-        memory[:] = _METER.pack(1, self._clock[0][0], *buckets)
+        self._meter(meter, index)[:] = _pack_meter(rates, self._clock[0][0])
+
+    def fill_meter(self, meter: str, rates: Rates) -> None:
+        """Sets every cell of a meter, or a direct meter for each entry that its table has now."""
+        found, packed = _named(self.program.meters, "meter", meter), _pack_meter(rates, self._clock[0][0])
+        if found.table is None:
+            ffi.memmove(self._array("meter", meter), packed * found.size, len(packed) * found.size)
+        else:
+            for handle in self.table(found.table).entries.items:
+                self._meter(meter, handle)[:] = packed
 
     def read_register(self, register: str, index: int) -> int:
         """Returns one cell of a register, unsigned."""
@@ -292,10 +314,44 @@ class Pipeline:
         self._array("value set", value_set)[0:2] = [len(checked), address_of(array)]
         self._kept["value set", value_set] = array
 
+    def value_set(self, value_set: str) -> list[int]:
+        """Returns a parser value set's contents."""
+        size = words_for(_named(self.program.value_sets, "value set", value_set).width)
+        words = list(self._kept.get(("value set", value_set), ()))
+        return [sum(words[at + i] << 64 * i for i in range(size)) for at in range(0, len(words), size)]
+
+    def set_crc(self, calculation: str, crc: Crc) -> None:
+        """Sets the parameters of a calculation whose algorithm is crc16_custom or crc32_custom."""
+        if ("crc", calculation) not in self.program.layout.offsets:
+            raise ControlError("missing", f"the program has no custom CRC named {calculation}")
+        width = 16 if self.program.layout.calculations[calculation] == "crc16_custom" else 32
+        numbers = [check_width(number, width, "a CRC's parameter") for number in crc]
+        self._array("crc", calculation)[0:CRC_WORDS] = [width, *numbers]
+
+    def keep_settings(self, old: "Pipeline") -> None:
+        """Copies the value sets, CRC parameters and clone sessions from another pipeline of the same program."""
+        for kind, name in self.program.layout.offsets:
+            if kind == "value set":
+                self.set_value_set(name, old.value_set(name))
+            elif kind == "crc":
+                self._array(kind, name)[0:CRC_WORDS] = old._array(kind, name)[0:CRC_WORDS]
+        for session, words in old._kept_words("session").items():
+            self._replace("session", self._sessions, session, words)
+
+    def multicast_groups(self) -> dict[int, list[tuple[int, int]]]:
+        """Returns each group's (port, instance) pairs."""
+        return {group: _unpack_replicas(words) for group, words in self._kept_words("group").items()}
+
+    def clone_replicas(self, session: int) -> list[tuple[int, int]] | None:
+        """Returns a session's (port, instance) pairs, or None if there is no such session."""
+        words = self._kept_words("session").get(session)
+        return None if words is None else _unpack_replicas(words[3:])
+
     def set_multicast_group(self, group: int, replicas: Sequence[tuple[int, int]] | None) -> None:
         """Sets a group's (port, instance) pairs, which are served in this order; None removes it."""
         words = None if replicas is None else _pack_replicas(replicas)
         self._replace("group", self._groups, check_width(group, 32, "a multicast group"), words)
+        self.group_writes += 1
 
     def set_clone_session(
         self,
@@ -335,22 +391,24 @@ class Pipeline:
         unused = iter(values)
         return Logged(_PLACEHOLDER.sub(lambda found: found[1] or str(next(unused, found[0])), notice.text))
 
-    def _table(self, name: str) -> TableStore:
+    def table(self, name: str) -> TableStore:
+        """Returns the object that keeps a table's entries."""
         if name not in self._tables:
             table = _named(self.program.tables, "table", name)
-            profile = None if table.profile is None else self._profile(table.profile)
+            profile = None if table.profile is None else self.profile(table.profile)
             self._tables[name] = TableStore(
                 table, self.program.layout.table_layouts[name], self._words, profile, self._use_general_build
             )
         return self._tables[name]
 
     def _writable(self, name: str) -> TableStore:
-        store = self._table(name)
+        store = self.table(name)
         if store.table.const_entries is not None:
             raise ControlError("constant", f"the entries of {name} are constant")
         return store
 
-    def _profile(self, name: str) -> ProfileStore:
+    def profile(self, name: str) -> ProfileStore:
+        """Returns the object that keeps a profile's members and groups."""
         if name not in self._profiles:
             self._profiles[name] = ProfileStore(_named(self.program.profiles, "action profile", name))
         return self._profiles[name]
@@ -362,7 +420,7 @@ class Pipeline:
         counter = _named(self.program.counters, "counter", name)
         if counter.table is None:
             return self._array("counter", name) + COUNTER_WORDS * _check_index(name, index, counter.size)
-        store = self._table(counter.table)
+        store = self.table(counter.table)
         return store.words_of(index) + store.layout.counter
 
     def _meter(self, name: str, index: int) -> Any:
@@ -370,12 +428,16 @@ class Pipeline:
         if meter.table is None:
             words = self._array("meter", name) + METER_WORDS * _check_index(name, index, meter.size)
         else:
-            store = self._table(meter.table)
+            store = self.table(meter.table)
             words = store.words_of(index) + store.layout.meter
         return ffi.buffer(words, _METER.size)
 
     def _cells(self, name: str) -> RegisterCells:
         return RegisterCells(_named(self.program.registers, "register", name), self._array("register", name))
+
+    def _kept_words(self, kind: str) -> dict[int, list[int]]:
+        """The inverse of `_replace`, for every group or every session."""
+        return {int(key): list(entry)[3:] for (each, key), entry in self._kept.items() if each == kind}
 
     def _replace(self, kind: str, index: Any, key: int, words: list[int] | None) -> None:
         if (old := self._kept.pop((kind, key), None)) is not None:

@@ -1,10 +1,10 @@
 """Table entries and action profiles, packed into the words that the generated C reads."""
 
-import heapq
 from collections import Counter
 from collections.abc import Callable, Mapping, Sequence
-from typing import Any, Generic, TypeVar
+from typing import Any, TypeVar
 
+from closlab.support.handles import HandlePool
 from closlab.switch.description import Action, Call, Entry, Group, Key, Match, Member, Profile, Table, Target
 from closlab.switch.errors import ControlError
 from closlab.switch.layout import (
@@ -83,23 +83,12 @@ def pack_match(table: Table, layout: TableLayout, match: Sequence[Match]) -> tup
     return split_words(packed, layout.key_words) + bounds, packed_mask
 
 
-class Handles(Generic[T]):
-    """A set of items, each with a handle. As in BMv2, a new item gets the lowest free handle."""
+class Handles(HandlePool[T]):
+    """A pool whose unknown handles are refused."""
 
     def __init__(self, what: str) -> None:
-        self.items: dict[int, T] = {}
+        super().__init__()
         self._what = what
-        self._freed: list[int] = []
-
-    def upcoming(self) -> int:
-        """The handle that `add` will give."""
-        return self._freed[0] if self._freed else len(self.items)
-
-    def add(self, item: T) -> int:
-        """Keeps an item, and returns its handle."""
-        handle = heapq.heappop(self._freed) if self._freed else len(self.items)
-        self.items[handle] = item
-        return handle
 
     def get(self, handle: int) -> T:
         """The item with this handle."""
@@ -107,17 +96,12 @@ class Handles(Generic[T]):
             raise ControlError("missing", f"there is no {self._what} with handle {handle}")
         return self.items[handle]
 
-    def remove(self, handle: int) -> None:
-        """Frees a handle."""
-        del self.items[handle]
-        heapq.heappush(self._freed, handle)
-
 
 class ProfileStore:
     """An action profile's members and groups."""
 
     def __init__(self, profile: Profile) -> None:
-        self._profile = profile
+        self.profile = profile
         self._numbers = {name: number for number, name in enumerate(profile.actions, 1)}
         sizes = (
             sum(words_for(param.width) for param in action.params) for action in profile.actions.values()
@@ -125,8 +109,13 @@ class ProfileStore:
         self._call_words = 1 + max(sizes, default=0)
         self._members: Handles[Any] = Handles(f"member of {profile.name}")
         self._groups: Handles[Any] = Handles(f"group of {profile.name}")
-        self._contents: dict[Group, tuple[list[Member], Any]] = {}
+        self.groups: dict[Group, tuple[list[Member], Any]] = {}
+        self.calls: dict[Member, Call] = {}
         self.uses: Counter[Target] = Counter()
+
+    def members_of(self, group: Group) -> list[Member]:
+        """A group's members, by handle."""
+        return self.groups[group][0]
 
     def pack(self, target: Member | Group) -> list[int]:
         """The call that refers to a member or a group."""
@@ -136,16 +125,17 @@ class ProfileStore:
 
     def set_member(self, member: Member | None, call: Call) -> Member:
         """Changes a member, or with None adds one."""
-        words = pack_call(self._profile.name, self._profile.actions, self._numbers, call)
+        words = pack_call(self.profile.name, self.profile.actions, self._numbers, call)
         if member is None:
             member = Member(self._members.add(ffi.new("uint64_t[]", self._call_words)))
         self._members.get(member.handle)[0 : len(words)] = words
+        self.calls[member] = call
         return member
 
     def set_group(self, group: Group | None, weights: Mapping[Member, int]) -> Group:
         """Changes a group, or with None adds one."""
-        if not self._profile.has_selector:
-            raise ControlError("invalid", f"{self._profile.name} has no selector, so it can't have groups")
+        if not self.profile.has_selector:
+            raise ControlError("invalid", f"{self.profile.name} has no selector, so it can't have groups")
         if any(weight < 1 for weight in weights.values()) or sum(weights.values()) > HEAVIEST_GROUP:
             raise ControlError("invalid", f"weights must be positive and add up to at most {HEAVIEST_GROUP}")
         members = sorted(weights, key=lambda member: member.handle)
@@ -155,7 +145,7 @@ class ProfileStore:
         array = ffi.new("uint64_t[]", choices)
         self._groups.get(group.handle)[0:2] = [len(choices), address_of(array)]
         self._forget(group)
-        self._contents[group] = members, array
+        self.groups[group] = members, array
         self.uses.update(members)
         return group
 
@@ -164,14 +154,16 @@ class ProfileStore:
         handles = self._members if isinstance(target, Member) else self._groups
         handles.get(target.handle)
         if self.uses[target]:
-            raise ControlError("in use", f"{target} of {self._profile.name} is still in use")
+            raise ControlError("in use", f"{target} of {self.profile.name} is still in use")
         if isinstance(target, Group):
             self._forget(target)
+        else:
+            del self.calls[target]
         handles.remove(target.handle)
 
     def _forget(self, group: Group) -> None:
-        if group in self._contents:
-            self.uses.subtract(self._contents.pop(group)[0])
+        if group in self.groups:
+            self.uses.subtract(self.groups.pop(group)[0])
 
 
 class TableStore:
@@ -194,6 +186,14 @@ class TableStore:
         self._words = words
         self._profile = profile
         self._on_new_action = on_new_action
+        self._by_key: dict[tuple[int, ...], int] | None = None  # kept only once `find` has been called
+
+    def find(self, match: Sequence[Match], priority: int) -> int | None:
+        """Returns the handle of the entry that has this match and priority."""
+        if self._by_key is None:
+            entries = self.entries.items.items()
+            self._by_key = {self._key(entry.match, entry.priority): handle for handle, (entry, _) in entries}
+        return self._by_key.get(self._key(match, priority))
 
     def words_of(self, handle: int) -> Any:
         """Returns a pointer to an entry's words, starting at its key."""
@@ -226,6 +226,8 @@ class TableStore:
             tables.table_remove(index, layout.lookup, memory, masks, layout.key_words)
             raise ControlError("full", f"{table.name} is full: it holds {table.size} entries")
         self._swap_use(None, entry.target)
+        if self._by_key is not None:
+            self._by_key[self._key(entry.match, entry.priority)] = self.entries.upcoming()
         return self.entries.add((entry, memory))
 
     def modify(self, handle: int, target: Target) -> None:
@@ -246,6 +248,8 @@ class TableStore:
         )
         self._swap_use(entry.target, None)
         self.entries.remove(handle)
+        if self._by_key is not None:
+            del self._by_key[self._key(entry.match, entry.priority)]
 
     def set_default(self, target: Target | None) -> None:
         """Sets what a miss runs; None restores the program's default."""
@@ -255,6 +259,10 @@ class TableStore:
         self._words[self.layout.default : self.layout.default + len(call)] = call
         self._swap_use(self.default, target)
         self.default = self.table.default if target is None else target
+
+    def _key(self, match: Sequence[Match], priority: int) -> tuple[int, ...]:
+        words, mask = pack_match(self.table, self.layout, match)
+        return *words, mask, priority if self.table.has_priority else 0
 
     def _pack(self, target: Target, seen: set[str]) -> list[int]:
         if self._profile is None and isinstance(target, Call):

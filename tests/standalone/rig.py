@@ -59,6 +59,9 @@ class Rig:
     def run(self, command):
         return subprocess.check_output([*self._enter, *command.split()], env=self._settings, text=True)
 
+    def spawn(self, command, **streams):
+        return subprocess.Popen([*self._enter, *command], cwd=self.folder, env=self._settings, **streams)
+
     def launch(self, *flags, wrapper=()):
         """Returns the first line that says where it listens, or nothing if it ends first."""
         interfaces = [word for port in PORTS for word in ("-i", f"{port}@sw{port}")]

@@ -177,9 +177,10 @@ class Operands:
         if calculation.with_payload:
             inputs.append(_typed("payload", None))
         number = len(self.calculations)
-        head = {"name": f"calc_{number}", "id": number, "source_info": source_info(calculation.span)}
+        name = f"calc_{number - 1}" if number else "calc"  # as p4c names them, since command files do too
+        head = {"name": name, "id": number, "source_info": source_info(calculation.span)}
         self.calculations.append({**head, "algo": calculation.algorithm, "input": inputs})
-        return f"calc_{number}"
+        return name
 
 
 def _is_signed(value: Expr) -> bool:

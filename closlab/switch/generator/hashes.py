@@ -13,7 +13,7 @@ from closlab.switch.generator.stage import Header, HeaderField, Stage, limb_span
 LONGEST_INPUT = 65535
 _LONGEST_UNROLLED = 64
 
-# The function in runtime/hashes.h, and the width of its result. Custom CRCs keep BMv2's initial parameters.
+# The function in runtime/hashes.h, and the width of its result. Custom CRCs start with BMv2's parameters.
 _ALGORITHMS = {
     "crc32": ("crc32", 32),
     "crc32_custom": ("crc32", 32),
@@ -133,8 +133,9 @@ def _write_fixed(stage: Stage, algorithm: str, pieces: list[Run | Word], result:
 
 
 def _write_general(
-    stage: Stage, algorithm: str, pieces: list[Run | Word], result: str, payload: bool
+    stage: Stage, algorithm: str, pieces: list[Run | Word], result: str, payload: bool, crc: str = ""
 ) -> None:
+    """Hashes any input, through a buffer. `crc` points to a custom CRC's parameters, which replace the algorithm."""
     stage.line(f"uint8_t input[{sum(piece.width for piece in pieces) // 8 + 1}] = {{0}};")
     stage.line("uint32_t bits = 0;")
     for piece in pieces:
@@ -144,13 +145,13 @@ def _write_general(
         width = f"8 * {piece.header.name}.extra" if piece.is_varbit else piece.width
         stage.line(f"if ({stage.is_valid(piece.header).word})")
         stage.line(f"    copy_bits(input, bits, {piece.at}, {piece.offset}, {width}), bits += {width};")
+    data = "input, (bits + 7) / 8"
     if payload:
-        cut = stage.get(stage.standard.cut).word
-        stage.line(
-            f"{result} = hash_with_payload(hash_{algorithm}, input, (bits + 7) / 8, packet, offset, {cut});"
-        )
+        data += f", packet, offset, {stage.get(stage.standard.cut).word}"
+        call = f"crc_with_payload({crc}, {data})" if crc else f"hash_with_payload(hash_{algorithm}, {data})"
     else:
-        stage.line(f"{result} = hash_{algorithm}(input, (bits + 7) / 8);")
+        call = f"custom_crc({crc}, {data})" if crc else f"hash_{algorithm}({data})"
+    stage.line(f"{result} = {call};")
 
 
 def calculate(stage: Stage, node: Node) -> Value:
@@ -165,9 +166,25 @@ def calculate(stage: Stage, node: Node) -> Value:
     bits = sum(piece.width for piece in pieces)
     if bits > 8 * LONGEST_INPUT:
         raise node.error(f"its input is longer than the limit of {LONGEST_INPUT} bytes")
-    runs = [piece for piece in pieces if isinstance(piece, Run)]
     result = stage.fresh()
     stage.line(f"UNUSED uint64_t {result};")
+    offset = stage.model.offsets.get(("crc", str(node["name"].raw)))
+    if offset is None:
+        _write_standard(stage, algorithm, pieces, result, payload)
+    else:
+        with stage.block(f"if (self->words[{offset}])"):
+            _write_general(stage, algorithm, pieces, result, payload, f"self->words + {offset}")
+        with stage.block("else"):
+            _write_standard(stage, algorithm, pieces, result, payload)
+    return ar.unsigned(width, result)
+
+
+def _write_standard(
+    stage: Stage, algorithm: str, pieces: list[Run | Word], result: str, payload: bool
+) -> None:
+    """Hashes an input in the fastest way that its layout allows."""
+    runs = [piece for piece in pieces if isinstance(piece, Run)]
+    bits = sum(piece.width for piece in pieces)
     if payload or bits > 8 * _LONGEST_UNROLLED or any(run.is_varbit for run in runs):
         with stage.block():
             _write_general(stage, algorithm, pieces, result, payload)
@@ -180,7 +197,6 @@ def calculate(stage: Stage, node: Node) -> Value:
     else:
         with stage.block():
             _write_fixed(stage, algorithm, pieces, result)
-    return ar.unsigned(width, result)
 
 
 def _checksums(stage: Stage, purpose: str) -> Iterator[tuple[HeaderField | Variable, Value]]:

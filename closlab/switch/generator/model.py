@@ -8,6 +8,7 @@ from closlab.switch.generator.document import WIDEST, Node, by_id, by_name
 from closlab.switch.generator.headers import Field, Headers, Struct
 from closlab.switch.layout import (
     COUNTER_WORDS,
+    CRC_WORDS,
     INDEX_WORDS,
     METER_WORDS,
     Layout,
@@ -126,6 +127,9 @@ class Model:
         self.meters = self._read_meters()
         self.registers = self._read_registers()
         self.digests = self._read_digests()
+        for name, node in self.calculations.items():
+            if node["algo"].raw in ("crc16_custom", "crc32_custom"):
+                self.offsets["crc", name] = self._reserve(CRC_WORDS, node)
 
     def layout(self) -> Layout:
         """Returns what the control calls need to know of the program."""
@@ -137,6 +141,7 @@ class Model:
             self.meters,
             self.digests,
             self.value_sets,
+            {name: str(node["algo"].raw) for name, node in self.calculations.items()},
             {name: model.layout for name, model in self.tables.items()},
             self.offsets,
             self.notices,

@@ -21,7 +21,6 @@ class Arrays:
     def __init__(self, binding: Binding, pipeline: Pipeline) -> None:
         self._binding = binding
         self._pipeline = pipeline
-        self._rates: dict[tuple[int, int], Rates] = {}  # by meter and index
 
     def write_counter(self, type: int, entry: p4r.CounterEntry) -> None:
         """Sets one cell of a counter, or every cell if there is no index."""
@@ -52,18 +51,14 @@ class Arrays:
         rates = parsing.parse_rates(entry.config) if entry.HasField("config") else None
         for index in cells_of(info, entry):
             self._pipeline.write_meter(info.name, index, rates)
-            if rates:
-                self._rates[info.id, index] = rates
-            else:
-                self._rates.pop((info.id, index), None)
 
     def read_meters(self, pattern: p4r.MeterEntry) -> Iterable[p4r.Entity]:
         """Reads one cell, one whole meter, or all meters."""
         if pattern.HasField("counter_data"):
             raise parsing.no_colour_counters()
         meters = select(self._binding.meters, pattern.meter_id, "meter")
-        cells = [(info.id, index) for info in meters for index in cells_of(info, pattern)]
-        return map(_meter_entity, cells, [self._rates.get(cell) for cell in cells])
+        cells = [(info, index) for info in meters for index in cells_of(info, pattern)]
+        return map(_meter_entity, cells, [self._pipeline.read_meter(info.name, at) for info, at in cells])
 
     def write_register(self, type: int, entry: p4r.RegisterEntry) -> None:
         """Sets one cell of a register, or every cell if there is no index."""
@@ -89,7 +84,10 @@ class Arrays:
 
     def settings(self) -> Iterator[p4r.Entity]:
         """The meters that the controller has set."""
-        yield from map(_meter_entity, self._rates, self._rates.values())
+        for info in self._binding.meters.values():
+            for index in range(info.size):
+                if rates := self._pipeline.read_meter(info.name, index):
+                    yield _meter_entity((info, index), rates)
 
     def inherit(self, old: "Arrays") -> None:
         """Copies the counters and registers whose names, and widths, are unchanged, as far as they fit."""
@@ -125,9 +123,9 @@ def _counter_entities(info: ArrayInfo, cells: range, counts: list[tuple[int, int
         yield entity
 
 
-def _meter_entity(cell: tuple[int, int], rates: Rates | None) -> p4r.Entity:
+def _meter_entity(cell: tuple[ArrayInfo, int], rates: Rates | None) -> p4r.Entity:
     entity = p4r.Entity()
-    entity.meter_entry.meter_id, entity.meter_entry.index.index = cell
+    entity.meter_entry.meter_id, entity.meter_entry.index.index = cell[0].id, cell[1]
     parsing.fill_rates(entity.meter_entry.config, rates)
     return entity
 

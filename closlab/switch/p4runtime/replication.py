@@ -57,6 +57,10 @@ class Replication:
         """All groups and sessions."""
         return _copies([*self._groups.values(), *self._sessions.values()])
 
+    def keep_sessions(self, old: "Replication") -> None:
+        """Takes over the record of the sessions that this pipeline has copied from another."""
+        self._sessions = old._sessions
+
     def _write_group(self, type: int, group: p4r.MulticastGroupEntry) -> None:
         id = group.multicast_group_id
         if not 0 < id <= _LAST_GROUP:

@@ -27,6 +27,8 @@ class Service(Device):
     def __init__(self, chassis: Chassis, device_id: int, seed: int = 0, drop_port: int = DROP_PORT) -> None:
         super().__init__(chassis, device_id)
         self.on_log: Callable[[Logged], None] = self._print  # gets `log_msg` and failed assertions
+        self.on_learn: Callable[[Learned], None] = lambda _: None  # gets every digest, as P4Runtime does
+        self.on_commit: Callable[[], None] = lambda: None  # called once another program meets the packets
         self.traced = False  # whether the programs that it gets from now on are built with probes
         self._seed = seed
         self._drop_port = drop_port
@@ -42,6 +44,12 @@ class Service(Device):
     def running(self) -> State | None:
         return self._running.state if self._running else None
 
+    @property
+    def configured(self) -> State | None:
+        """The program that takes reads and writes: a saved one, or else the running one."""
+        installed = self._saved or self._running
+        return installed.state if installed else None
+
     def read_register(self, name: str, index: int) -> int | None:
         pipeline = self.pipeline
         return (
@@ -54,6 +62,30 @@ class Service(Device):
         binding = bind(json, described, self.traced)
         with self._chassis.paused():
             self._commit(self._install(Config(binding, has_p4info=p4info is not None)))
+
+    def save(self, json: bytes) -> None:
+        """Compiles a program that has no P4Info. It takes reads and writes at once, and packets after `commit`."""
+        binding = bind(json, b"", self.traced)
+        with self._chassis.paused():
+            self._saved = self._install(Config(binding, has_p4info=False))
+
+    def commit(self) -> None:
+        """Runs the saved program."""
+        with self._chassis.paused():
+            if self._saved is None:
+                raise StatusError(Code.NOT_FOUND, "no config has been saved")
+            self._commit(self._saved)
+
+    def reset(self) -> None:
+        """Empties the `configured` program's tables, profiles, registers, counters, meters and multicast groups."""
+        with self._chassis.paused():
+            if old := self._saved or self._running:
+                fresh = self._install(old.config)
+                fresh.state.keep_settings(old.state)
+                if self._saved:
+                    self._saved = fresh
+                else:
+                    self._commit(fresh)
 
     def set_port_status(self, port: int, up: bool) -> None:
         with self._chassis.paused():
@@ -89,9 +121,7 @@ class Service(Device):
             if action == request.COMMIT:
                 if request.HasField("config"):
                     raise invalid("COMMIT takes no config")
-                if self._saved is None:
-                    raise StatusError(Code.NOT_FOUND, "no config has been saved")
-                self._commit(self._saved)
+                self.commit()
                 return
             running_json = self._running.config.binding.json if self._running else None
         if not request.VERIFY <= action <= request.RECONCILE_AND_COMMIT:
@@ -130,6 +160,7 @@ class Service(Device):
         notice = self._running.state.pipeline.decode(message)
         if isinstance(notice, Learned):
             self._learn(notice)
+            self.on_learn(notice)
         else:
             self.on_log(notice)
 
@@ -147,6 +178,7 @@ class Service(Device):
         self._chassis.attach(installed.state.pipeline.address)
         self._running, self._saved = installed, None  # only now may the old pipeline be freed
         self._set_alarm()
+        self.on_commit()
 
     def _print(self, logged: Logged) -> None:
         print(f"device {self.device_id}: {logged.text}", file=sys.stderr)

@@ -6,6 +6,7 @@ from contextlib import suppress
 from closlab.engine.chassis import Chassis
 from closlab.proto import p4r
 from closlab.support.status import Code, StatusError
+from closlab.switch.description import Entry
 from closlab.switch.errors import ControlError, Reason
 from closlab.switch.p4runtime.arrays import Arrays
 from closlab.switch.p4runtime.binding import Binding, ProfileInfo, TableInfo
@@ -152,6 +153,24 @@ class State:
         for counter in old.read(p4r.Entity(direct_counter_entry=p4r.DirectCounterEntry())):
             with suppress(StatusError):
                 self.write(p4r.Update(type=p4r.Update.MODIFY, entity=counter))
+
+    def keep_settings(self, old: "State") -> None:
+        """Copies from another state of the same program what BMv2 keeps when it is reset."""
+        self.pipeline.keep_settings(old.pipeline)
+        self.digests = old.digests
+        self._replication.keep_sessions(old._replication)
+        for name in self.pipeline.program.value_sets:
+            self.follow_value_set(name, self.pipeline.value_set(name))
+
+    def follow_entry(self, table: str, entry: Entry, handle: int | None) -> None:
+        """Records an entry that was written straight to the pipeline, or with no handle was deleted from it."""
+        for info in self.binding.tables.values():
+            if info.name == table:
+                self._table(info).follow(entry, handle)
+
+    def follow_value_set(self, name: str, values: list[int]) -> None:
+        """Records the contents of a value set that were written straight to the pipeline."""
+        self._value_sets.follow(name, values)
 
     def port_changed(self, port: int) -> None:
         """Updates the selectors' groups after a port has gone down or come up."""

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from closlab.errors import CloslabError
 from closlab.proto import p4r
 from closlab.support.status import Code, StatusError
-from closlab.switch.description import Call, Rates, Target
+from closlab.switch.description import Call, Entry, Rates, Target
 from closlab.switch.p4runtime import parsing
 from closlab.switch.p4runtime.binding import TableInfo
 from closlab.switch.p4runtime.codec import INSERT, MODIFY, check_presence, invalid, only_modify
@@ -26,7 +26,12 @@ class Row:
     pipeline: Pipeline
     handle: int
     written: Written
-    rates: Rates | None = None
+
+    @property
+    def rates(self) -> Rates | None:
+        """The settings of the entry's direct meter, if it has any."""
+        meter = self.written.table.compiled.direct_meter
+        return self.pipeline.read_meter(meter, self.handle) if meter else None
 
     def last_hit_ps(self) -> int:
         """Returns when a packet last matched the entry, or else when it was added."""
@@ -80,6 +85,21 @@ class Table:
         self._release(row.written.action)
         self._idle.watch(row, 0)
 
+    def follow(self, entry: Entry, handle: int | None) -> None:
+        """Records an entry that was written straight to the pipeline, or with no handle was deleted from it."""
+        priority = _TOP_PRIORITY - entry.priority if self.info.has_priority else 0
+        key = parsing.canonical_match(self.info.fields, entry.match), priority
+        action = entry.target if isinstance(entry.target, Call) else None
+        row = self._rows.get(key)
+        if row:
+            self._release(row.written.action)
+            row.written = row.written._replace(action=action)
+            if handle is None:
+                del self._rows[key]
+                self._idle.watch(row, 0)
+        elif handle is not None:
+            self._rows[key] = Row(self._pipeline, handle, Written(self.info, key, action))
+
     def read(self, pattern: p4r.TableEntry, now_ps: int) -> Iterator[p4r.Entity]:
         """The entries that pass the pattern's filters, with the extras that it asks for (§9.1.6)."""
         info, compiled = self.info, self.info.compiled
@@ -110,7 +130,8 @@ class Table:
 
     def changes(self) -> Iterator[p4r.Update]:
         """The updates that would make a fresh table like this one, but for its counters and meters."""
-        if self._default:
+        default = self._pipeline.default(self.info.name)
+        if self._default or (isinstance(default, Call) and default != self.info.compiled.default):
             yield p4r.Update(type=p4r.Update.MODIFY, entity=self._read_default())
         if not self.info.const_entries:
             for entity in self.read(p4r.TableEntry(), 0):
@@ -200,7 +221,6 @@ class Table:
 
     def _set_rates(self, row: Row, rates: Rates | None) -> None:
         self._pipeline.write_meter(parsing.direct_meter(self.info), row.handle, rates)
-        row.rates = rates
 
     def _write_default(self, type: int, written: Written) -> None:
         """Sets or resets the table's default action (§9.1.3)."""

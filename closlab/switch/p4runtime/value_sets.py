@@ -33,6 +33,13 @@ class ValueSets:
         self._fill(info.name, [_side_by_side(member, widths) for member in members])
         self._members[info.id] = members
 
+    def follow(self, name: str, numbers: list[int]) -> None:
+        """Records the members that were written straight to the parser."""
+        for info in self._infos.values():
+            if info.name == name and all(field.kind == "exact" for field in info.fields.values()):
+                widths = [field.width for field in info.fields.values()]
+                self._members[info.id] = [_taken_apart(number, widths) for number in numbers]
+
     def read(self, pattern: p4r.ValueSetEntry) -> list[p4r.Entity]:
         """Reads one value set, or all of them."""
         found = []
@@ -46,6 +53,10 @@ class ValueSets:
     def settings(self) -> list[p4r.Entity]:
         """The value sets that have members."""
         return [entity for entity in self.read(p4r.ValueSetEntry()) if entity.value_set_entry.members]
+
+
+def _taken_apart(number: int, widths: list[int]) -> tuple[Match, ...]:
+    return tuple((number >> sum(widths[place + 1 :])) % (1 << width) for place, width in enumerate(widths))
 
 
 def _side_by_side(values: tuple[Match, ...], widths: list[int]) -> int:

@@ -34,17 +34,18 @@ INLINE uint64_t random_between(Switch *self, uint64_t low, uint64_t high) {
 }
 
 typedef struct Bucket {
-    uint64_t per_second, burst, tokens;
+    uint64_t per_period, burst, tokens;
     uint64_t earned;  // since the meter was set: counting from one origin keeps rounding from adding up
 } Bucket;
 
 typedef struct Meter {
-    uint64_t is_set, origin_ps;
+    uint64_t period_s;  // 0 until the meter is set; then 1, unless a rate is no whole number of tokens a second
+    uint64_t origin_ps;
     Bucket peak, committed;
 } Meter;
 
 static UNUSED int take_tokens(Bucket *bucket, uint64_t elapsed_ps, uint64_t tokens) {
-    __uint128_t total = (__uint128_t)elapsed_ps * bucket->per_second / 1000000000000u;
+    __uint128_t total = (__uint128_t)elapsed_ps * bucket->per_period / 1000000000000u;
     uint64_t earned = total >> 62 ? (uint64_t)1 << 62 : (uint64_t)total;
     bucket->tokens = least(bucket->tokens + (earned - bucket->earned), bucket->burst);
     bucket->earned = earned;
@@ -56,9 +57,10 @@ static UNUSED int take_tokens(Bucket *bucket, uint64_t elapsed_ps, uint64_t toke
 // The colour-blind two-rate three-colour marker of RFC 2698. targets/bmv2/wrapper/meters.py has the same arithmetic.
 static UNUSED uint64_t execute_meter(Chassis *chassis, void *words, uint64_t tokens) {
     Meter *meter = words;
-    if (!meter->is_set) return GREEN;
+    if (!meter->period_s) return GREEN;
     note_clock_read(chassis);
     uint64_t elapsed_ps = *chassis->now_ps - meter->origin_ps;
+    if (unlikely(meter->period_s > 1)) elapsed_ps /= meter->period_s;
     if (!take_tokens(&meter->peak, elapsed_ps, tokens)) return RED;
     return take_tokens(&meter->committed, elapsed_ps, tokens) ? GREEN : YELLOW;
 }

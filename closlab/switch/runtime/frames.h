@@ -108,13 +108,25 @@ COLD void splice_varbit(uint8_t *out, Header old, uint32_t size, uint32_t offset
     copy_bits(out, offset + 8 * extra, old.at, offset + 8 * old.extra, 8 * size - offset);
 }
 
+// Puts a hash's input and at most `most` bytes of the payload side by side, and returns their size.
+INLINE uint32_t join_payload(uint8_t *whole, const uint8_t *input, uint32_t size, const Packet *packet,
+                             uint32_t payload, uint64_t most) {
+    uint32_t more = (uint32_t)least(packet->length - payload, most);
+    memcpy(whole, input, size);
+    read_frame(whole + size, packet, payload, payload + more);
+    return size + more;
+}
+
 // Hashes an input, of at most PACKET_LONGEST bytes, followed by at most `most` bytes of payload.
 static UNUSED __attribute__((noinline)) uint64_t hash_with_payload(Hash *hash, const uint8_t *input, uint32_t size,
                                                                    const Packet *packet, uint32_t payload,
                                                                    uint64_t most) {
     uint8_t whole[2 * PACKET_LONGEST];
-    uint32_t more = (uint32_t)least(packet->length - payload, most);
-    memcpy(whole, input, size);
-    read_frame(whole + size, packet, payload, payload + more);
-    return hash(whole, size + more);
+    return hash(whole, join_payload(whole, input, size, packet, payload, most));
+}
+
+COLD uint64_t crc_with_payload(const void *crc, const uint8_t *input, uint32_t size, const Packet *packet,
+                               uint32_t payload, uint64_t most) {
+    uint8_t whole[2 * PACKET_LONGEST];
+    return custom_crc(crc, whole, join_payload(whole, input, size, packet, payload, most));
 }

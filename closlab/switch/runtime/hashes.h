@@ -53,6 +53,29 @@ static UNUSED uint64_t hash_ccitt(const uint8_t *data, uint32_t size) {
     return crc_shifting_left(data, size, 16, 0x1021, 0xffff);
 }
 
+// The parameters of a crc16_custom or a crc32_custom. The width is 0 until the control plane has set them.
+typedef struct Crc {
+    uint64_t width, polynomial, initial, final_xor, reflects_input, reflects_result;
+} Crc;
+
+INLINE uint64_t reflect(uint64_t value, uint64_t width) {
+    uint64_t reflected = 0;
+    for (; width--; value >>= 1) reflected = reflected << 1 | (value & 1);
+    return reflected;
+}
+
+static UNUSED uint64_t custom_crc(const void *words, const uint8_t *data, uint32_t size) {
+    const Crc *crc = words;
+    uint64_t remainder = crc->initial;
+    for (; size--; data++) {
+        remainder ^= (crc->reflects_input ? reflect(*data, 8) : *data) << (crc->width - 8);
+        for (int bit = 0; bit < 8; bit++)
+            remainder = remainder << 1 ^ (crc->polynomial & -(remainder >> (crc->width - 1) & 1));
+    }
+    remainder &= ((uint64_t)1 << crc->width) - 1;
+    return (crc->reflects_result ? reflect(remainder, crc->width) : remainder) ^ crc->final_xor;
+}
+
 static UNUSED uint64_t hash_crc64(const uint8_t *data, uint32_t size) {
     uint64_t crc = 0;
     while (size--) {

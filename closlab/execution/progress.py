@@ -102,8 +102,19 @@ class ProgressMeter:
             left_ps = self._forecast.time_left_ps(now_ps, delivered - timed, self._slowest_left_ps(now_ps))
             return now_ps / max(now_ps + left_ps, 1), left_ps * dilation / PS_PER_S
         done, left = self._forecast.packets(now_ps, delivered - timed, timed)
-        speed = self._speed(done)
-        return done / max(done + left, 1), left / speed if speed > 0 else None
+        return done / max(done + left, 1), self._left_s(done, left)
+
+    def _left_s(self, done: float, left: float) -> float | None:
+        """Returns the time that the packets that are left will take, if that is known yet.
+
+        In a run that fast-forwards, a played phase can be thousands of times as slow as the rest. So the recent speed
+        adds at most the run's length so far to what its mean speed gives.
+        """
+        if (speed := self._speed(done)) <= 0:
+            return None
+        if not self._engine.may_skip:
+            return left / speed
+        return min(left / speed, (self._running_s() - self._began_s) * (left / done + 1))
 
     def _slowest_left_ps(self, now_ps: int) -> float:
         """Returns the longest time that a watched flow still needs at its rate so far. Flows that collide end last."""

@@ -5,11 +5,10 @@ from statistics import fmean
 import pytest
 from pytest import approx
 
-from tests.scenarios import scenario, star, wire_us
+from tests.scenarios import leaf_spine, scenario, star, wire_us
 
 SIZE = 70_000 * 4096
 FRAME = 4096 + 58
-ACK = 62
 
 
 def incast(senders, **more):
@@ -68,6 +67,9 @@ def test_pauses_lose_nothing_with_trains_on_the_links(skip):
     ],
 )
 def test_trains_are_kept_to_long_flows_that_meet_random_marks_and_no_loss(skip, change, has_trains):
-    """A frame in the ACKs' queue is longer than an ACK or a CNP only if it stands for a train."""
-    result = skip(incast(2), **change)
-    assert (port_to(result, "leaf0", "h1")["max_queue_bytes"] > 8 * ACK) == has_trains
+    """The spine forwards one flow at its own rate, so its queue holds one frame, or one train."""
+    plan = scenario(
+        leaf_spine(2, 1, 2, "400Gbps"), {"kind": "incast", "dst": "h0", "size": SIZE, "hosts": "h0-h2"}
+    )
+    result = skip(plan, **change)
+    assert (port_to(result, "spine0", "leaf0")["max_queue_bytes"] > 3 * FRAME) == has_trains

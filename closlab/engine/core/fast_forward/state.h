@@ -76,7 +76,7 @@ struct PortLoad {
     bool is_dirty, on_host, is_stretched, has_had_strangers;
     bool has_train_headroom;
     uint8_t data_queues;    // a bit for each queue that data has used
-    uint8_t train_packets;  // at a NIC: the length of its senders' trains
+    uint8_t train_packets;  // at a NIC: the length of its senders' trains, or 0 if not even their ACKs may be in trains
     double backlog_ps;      // how long the queue of skipped packets would take to drain, as of `backlog_at_ps`
     uint64_t backlog_at_ps;
     uint64_t changed_ps;               // when a connection last started or stopped sending data here
@@ -199,7 +199,8 @@ struct Track {
     bool has_one_path, has_had_trains;
     uint8_t last_train;        // the packets that its last frame stood for
     uint32_t message_packets;  // on average
-    uint32_t owed_acks;        // for the packets of trains
+    uint32_t unanswered;       // the packets that have arrived since one asked for an ACK
+    uint32_t owed_acks;        // that its next ACKs will stand for
     TrainMarks marks;
     Stay stay;
 };

@@ -55,7 +55,7 @@ static unsigned longest_train_of(const Engine *e, const Track *t) {
 // Chooses the length of a NIC port's trains. Its senders take turns, so all must have the same.
 static void plan_trains(Engine *e, PortLoad *load) {
     const FastForward *ff = e->fast_forward;
-    load->train_packets = 1;
+    load->train_packets = 0;
     if (ff->forbids_trains || ff->is_stopped || !ff->spares_to_bytes || !load->senders[MODE_PLAYED]) return;
     unsigned packets = MIN(LONGEST_TRAIN, LONGEST_TRAIN_BYTES / e->config.longest_frame);
     bool has_long_sender = false;
@@ -75,15 +75,19 @@ static void plan_trains(Engine *e, PortLoad *load) {
 // Makes a train of the data frame that has just left a NIC. The frame gets the number of the train's last packet.
 static inline void couple_data(Engine *e, Track *t, const PortLoad *load, Packet *packet) {
     Sender *tx = t->tx;
-    t->last_train = 1;
-    if (load->train_packets < 2 || tx->next != tx->fresh || roce_is_resent(packet->bytes)) return;
     const NicConfig *nic = tx->qp.config.nic;
+    t->last_train = 1;
+    if (!load->train_packets || tx->next != tx->fresh || has_lost_packets(&tx->qp)) return;
+    t->has_had_trains = true;
+    // Even packets that go alone are answered in trains, since they ask for fewer ACKs.
+    if (packet->bytes[AT_PSN] & ASKS_FOR_ACK) tx->until_ask = LONGEST_TRAIN * nic->ack_every;
+    if (load->train_packets < 2) return;
     Segment s = segment_at(tx, tx->fresh - 1);
     unsigned packets = (unsigned)MIN(load->train_packets, (s.remaining - 1) / nic->mtu);
     packets -= packets % nic->ack_every;
     if (s.first || packets < 2) return;
     t->last_train = (uint8_t)packets;
-    t->has_had_trains = true;
+    tx->until_ask = nic->ack_every;
     packet->train = (uint16_t)(packets - 1);
     tx->asked = tx->next = tx->pace.sent_packets = tx->fresh += packets - 1;
     put32(packet->bytes + AT_PSN, (uint32_t)ASKS_FOR_ACK << 24 | (psn_of(&tx->qp, tx->fresh - 1) & PSN_MASK));
@@ -96,7 +100,14 @@ static inline void couple_data(Engine *e, Track *t, const PortLoad *load, Packet
 
 // ---- At the receiver
 
-// The ACK of a train stands for those of all its packets.
+// Counts the ACKs that a data frame would have drawn, with those before it, beyond the one that it asks for.
+static inline void owe_acks(Track *t, const Packet *packet) {
+    t->unanswered += train_packets(packet);
+    if (!(packet->bytes[AT_PSN] & ASKS_FOR_ACK)) return;
+    if (t->has_had_trains) t->owed_acks += (t->unanswered - 1) / t->rx->qp.config.nic->ack_every;
+    t->unanswered = 0;
+}
+
 static inline void couple_acks(Track *t, Packet *packet) {
     if (!t->owed_acks || packet->bytes[AT_OPCODE] != ACKNOWLEDGE) return;
     packet->train = (uint16_t)MIN(t->owed_acks, LONGEST_TRAIN - 1);
@@ -138,7 +149,6 @@ static APART void uncouple(Engine *e, Track *t, Packet *packet, uint64_t index) 
     t->marks.bits = train_marks(packet);
     packet->bytes[AT_TOS] &= (uint8_t)~1u;  // from CE back to ECT(0)
     receiver_jump(e, t, index);
-    t->owed_acks += packets / rx->qp.config.nic->ack_every - 1;
     if (t->marks.bits) take_marks(e, t, e->status.now_ps);
 }
 

@@ -155,6 +155,7 @@ static inline void watch_receiver(Engine *e, Track *t, Packet *packet) {
     if (UNLIKELY(t->landmarks.delivered < t->landmarks.added) && index > 0) deliver_landmarks(e, t, (uint64_t)index);
     if (UNLIKELY(is_data && index < (int64_t)t->jumped_end && !roce_is_resent(packet->bytes))) return;
     if (UNLIKELY(t->marks.bits) && is_data) take_marks(e, t, NEVER);
+    if (is_data) owe_acks(t, packet);
     if (packet->train) uncouple(e, t, packet, (uint64_t)index);
     uint64_t delivered_bytes = rx->delivered_bytes, marks = rx->ecn_marked, cnps = rx->cnps, late = rx->out_of_order;
     queue_pair_receive(e, &rx->qp, packet);

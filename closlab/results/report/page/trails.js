@@ -22,14 +22,16 @@ function stepText(run, { lane, isRoot, queue, by_us, paused_us, peak_bytes }) {
 
 function fateOf(flow) {
   if (!flow.finished) return "did not finish";
-  return flow.slowdown ? `took ${flow.slowdown.toFixed(2)} times as long as it would alone` : "was held up";
+  if (!flow.slowdown) return "finished";
+  return `took ${flow.slowdown.toFixed(flow.slowdown < 10 ? 2 : 0)} times as long as it would alone`;
 }
 
 function victimText(run, trail) {
   if (trail?.victim) {
     const { victim, root } = trail;
     return `The victim ${flowName(victim)}, of the workload ${victim.group}, doesn't cross `
-      + `${laneName(run.lane(root.node, root.port))}. It waits at step ${trail.steps.length + 1}, and ${fateOf(victim)}.`;
+      + `${laneName(run.lane(root.node, root.port))}. It waited at step ${trail.steps.length + 1}`
+      + (victim.finished && !victim.slowdown ? "." : `, and ${fateOf(victim)}.`);
   }
   const flow = run.elsewhere;
   if (!flow) return "No victim of these pauses was found.";

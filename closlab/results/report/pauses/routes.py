@@ -11,7 +11,9 @@ from pathlib import Path
 from closlab.results.report.pauses.traffic import Lane, Traffic
 from closlab.results.tables import table_rows
 
-SAMPLES_A_LANE = 4  # with this many for each lane that a hop was seen on, it is unlikely to have used another
+SAMPLES_A_LANE = (
+    4  # with this many for each way that a flow was seen to go, it is unlikely to have gone another
+)
 
 Sightings = dict[tuple[str, int], int]  # a flow's samples, by node and port
 
@@ -95,12 +97,13 @@ def read_sightings(folder: Path, flows: Iterable[int]) -> dict[int, Sightings]:
 def route_of(src: str, dst: str, seen: Sightings, traffic: Traffic, frames: range) -> list[list[Lane]]:
     """Returns the lanes that each hop of a flow took, or can have taken."""
     possible = routes_during(traffic, frames).between(src, dst)
-    lanes: list[Lane] = []
-    for hop in possible:
-        samples = {lane: count for lane in hop if (count := seen.get((lane.node, lane.port)))}
-        lanes += samples if samples and sum(samples.values()) >= SAMPLES_A_LANE * len(samples) else hop
     sampled = [queue.lane for queue in traffic.data_queues if (queue.lane.node, queue.lane.port) in seen]
     detour = Routes(sampled, traffic.hosts).between(src, dst)
     if len(detour) > len(possible):
         return detour
+    choices = [[lane for lane in hop if lane in sampled] for hop in possible if len(hop) > 1]
+    samples = sum(seen[lane.node, lane.port] for hop in choices for lane in hop)
+    if samples < SAMPLES_A_LANE * max(map(len, choices), default=0):
+        return possible
+    lanes = (lane for hop in possible for lane in [each for each in hop if each in sampled] or hop)
     return Routes(lanes, traffic.hosts).between(src, dst) or possible

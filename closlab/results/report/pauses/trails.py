@@ -152,31 +152,34 @@ class _Pauses:
         traffic = self._traffic
         shares = [traffic.series(queue, "paused") for queue in chain.paused]
         plainest = max(frames, key=lambda frame: (min(each[frame] for each in shares), shares[-1][frame]))
-        steps = [
-            _place(queue)
-            | {"by_us": self._onset_us(share, frames), "paused_us": round(self._paused_us[queue], 3)}
-            for queue, share in zip(chain.paused, shares, strict=True)
-        ]
+        root, steps, earliest = None, [], 0
+        if chain.root:
+            is_full = [load >= FULL for load in traffic.loads(chain.root.lane, traffic.frames)]
+            full = _onset(is_full, [frame for frame in frames if shares[0][frame]], 0)
+            root = _place(chain.root) | {"by_us": None, "peak_bytes": traffic.peak_bytes[chain.root]}
+            if full is not None:
+                root["by_us"], earliest = traffic.ends_us[full], full
+        for queue, share in zip(chain.paused, shares, strict=True):
+            # A pause from before the step that leads to it had some other cause.
+            onset = _onset(share, frames, earliest)
+            earliest = earliest if onset is None else onset
+            by_us = None if onset is None else traffic.ends_us[onset]
+            steps.append(_place(queue) | {"by_us": by_us, "paused_us": round(self._paused_us[queue], 3)})
         return {
-            "root": chain.root and self._root(chain.root, [frame for frame in frames if shares[0][frame]]),
+            "root": root,
             "steps": steps,
             "is_circle": chain.is_circle,
             "at_us": traffic.ends_us[plainest],
             "victim": None,
         }
 
-    def _root(self, queue: Queue, pausing: list[int]) -> Row:
-        traffic = self._traffic
-        is_full = [load >= FULL for load in traffic.loads(queue.lane, traffic.frames)]
-        full_us = self._onset_us(is_full, pausing) if any(is_full[frame] for frame in pausing) else None
-        return _place(queue) | {"by_us": full_us, "peak_bytes": traffic.peak_bytes[queue]}
 
-    def _onset_us(self, values: Sequence[float], frames: Sequence[int]) -> float:
-        """Returns the end of the frame that began the first stretch of nonzero values to reach into `frames`."""
-        frame = next(frame for frame in frames if values[frame])
-        while frame and values[frame - 1]:
-            frame -= 1
-        return self._traffic.ends_us[frame]
+def _onset(values: Sequence[float], frames: Sequence[int], earliest: int) -> int | None:
+    """Returns the frame, from `earliest` on, that began the first stretch of nonzero values to reach into `frames`."""
+    frame = next((frame for frame in frames if frame >= earliest and values[frame]), None)
+    while frame and frame > earliest and values[frame - 1]:
+        frame -= 1
+    return frame
 
 
 def _origin(chain: Chain) -> object:

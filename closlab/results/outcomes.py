@@ -35,6 +35,11 @@ def comparable(runs: Sequence[Summary]) -> list[Summary]:
     return [run if run["complete"] else _withheld(run, finished_somewhere) for run in runs]
 
 
+def is_withheld(run: Summary, workload: str) -> bool:
+    """Whether a summary from `comparable` lacks a workload's times because its run did not complete."""
+    return not run["complete"] and not _has_finished((run.get("groups") or {}).get(workload) or {})
+
+
 def blank(figures: Any) -> Any:
     """Returns None in place of a figure, or of each figure in a mapping."""
     return {name: blank(value) for name, value in figures.items()} if isinstance(figures, dict) else None

@@ -1,4 +1,4 @@
-"""Photographs a report's answer and fabrics, without the tables: `screenshot.py REPORT PICTURE`."""
+"""Photographs a report's bar charts, and two variants' answers and fabrics: `screenshot.py REPORT PICTURE`."""
 
 import shutil
 import sys
@@ -6,13 +6,16 @@ from pathlib import Path
 
 from playwright.sync_api import sync_playwright
 
-HIDDEN = ".tables, #answer > p, #answer .controls, #fabric > p, #flows, #series, #events, figcaption button"
+HIDDEN = (
+    ".tables, section > p, #answer .controls, #flows, #series, #events, figcaption button, details, "
+    "#why article:nth-child(n + 3), #fabric figure:nth-child(n + 3)"
+)
 
 
 def main(report: str, picture: str) -> None:
     with sync_playwright() as playwright:
         browser = playwright.chromium.launch(executable_path=shutil.which("chromium"))
-        page = browser.new_page(viewport={"width": 1100, "height": 900})
+        page = browser.new_page(viewport={"width": 1250, "height": 1400})
         page.goto(Path(report).absolute().as_uri())
         page.wait_for_selector("body[data-drawn]")
         page.add_style_tag(content=f"{HIDDEN} {{ display: none }} main {{ padding-bottom: 16px }}")

@@ -102,6 +102,12 @@ def test_a_large_sweep_fits_and_says_what_it_leaves_out(folder, tmp_path):
     assert contents["notes"][-1] == "The fabric of v11 is not drawn: it is too large."
 
 
+def test_a_run_that_cannot_be_explained_still_has_a_report(folder):
+    (folder / "paths.csv").write_text("nonsense")
+    contents = gather(folder, 10**7)
+    assert "paths.csv" in contents["explanations"][0]["answer"]["notes"][0] and contents["runs"]
+
+
 def test_a_failure_is_kept_among_thousands_of_events(folder):
     events = [{"time_us": time_us, "event": "isolate"} for time_us in range(3000)]
     write_table(folder / "events.csv", [*events, {"time_us": 3000, "event": "fail"}])

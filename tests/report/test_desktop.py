@@ -21,6 +21,21 @@ def page(shared_view, comparison):
     return shared_view(comparison.folder)
 
 
+def test_the_page_opens_with_the_answer_of_explain_and_links_it_to_the_charts(page, comparison):
+    assert page.locator("h2").first.text_content() == "Where the time went"
+    plain, isolated = page.locator("#why article").all()
+    cause = closlab.explain(comparison.runs[0])["causes"][0]
+    first = plain.locator("li").first
+    assert cause["kind"] == "pauses" and f"{cause['share']:.0%}{cause['text']}" in first.text_content()
+    assert isolated.locator(".culprits li:visible").count() == 0
+    first.get_by_text("charts of").click()
+    assert traces(page, "series", "leaf1 – h4: queues")[0]["name"] == "leaf1 → h4 q3"
+    slide(page, 0)
+    first.get_by_text("follow the pauses").click()
+    figure = page.locator("#fabric figure").first
+    assert figure.locator(".trail .holds").count() == 4 and 0 <= figure.bounding_box()["y"] < 450
+
+
 def test_the_steps_lead_from_the_full_link_to_the_victims_sender(page, comparison):
     plain, isolated = page.locator("#fabric figure").all()
     steps = [

@@ -31,7 +31,7 @@ def test_a_comparison_opens_with_the_answer_and_shows_the_tree_grow(view, tmp_pa
     vary = {"switch.sfc": ["none", "source"]}
     comparison = closlab.compare("isolation", "virtual", vary=vary, seeds=2, out=tmp_path)
     page = view(comparison.folder)
-    assert page.locator("h2").all_text_contents() == ["Result", "Fabric", "Flows", "Over time", "Events"]
+    assert page.locator("h2").all_text_contents()[1:] == ["Result", "Fabric", "Flows", "Over time", "Events"]
     means = [
         fmean(run.groups["victim"]["completion_us"] for run in comparison.variant(name))
         for name in vary["switch.sfc"]
@@ -160,6 +160,7 @@ def test_a_thousand_hosts_stay_small_and_quick(view, run):
 
 def test_without_samples_the_fabric_shows_the_whole_run(view, run):
     page = view(run("isolation", overrides={"measure.every": "none"}, report=True).folder)
+    assert page.locator("#fabric li").last.inner_text().startswith("leaf0 pauses h1")
     assert page.is_disabled("#time") and page.text_content("#fabric output") == "whole run"
     assert (lanes(page, "shade9"), lanes(page, "pauses")) == (1, 6)
     assert "no samples" in page.text_content("#series")

@@ -25,6 +25,13 @@ def page(shared_view, tmp_path_factory):
 def test_a_variant_that_did_not_complete_is_never_the_best(page):
     for label in ("mean FCT (µs)", "p99 slowdown", "goodput (Gb/s)"):
         assert cells(page, 0, label)[2:] == ["failed", "unfinished"]
+    headlines = page.locator("#why .headline").all_text_contents()
+    assert ["did not complete" in text and " took " not in text for text in headlines] == [
+        False,
+        False,
+        True,
+        True,
+    ]
     assert cells(page, 1, "drops")[3] == "0*"
     page.select_option("#figure", "mean FCT (µs)")
     assert [value is None for value in traces(page, "answer", "mean FCT")[0]["x"]] == [

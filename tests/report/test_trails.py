@@ -10,7 +10,7 @@ LOSSLESS = {"switch": {"buffer": "1MiB", "flow_control": "pfc"}, "nic": {"conges
 
 def trails(result):
     """Each trail as the lanes from its root to its last pause, and its victim."""
-    (detail,) = gather(result.folder, 10**7)["runs"]
+    (detail,) = gather(result.folder, 10**7, is_explained=False)["runs"]
     names = {(row["node"], row["port"]): f"{row['node']}>{row['peer']}" for row in result.ports}
     found = []
     for trail in detail["trails"]:

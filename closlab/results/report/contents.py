@@ -8,6 +8,7 @@ from typing import Any
 from closlab.errors import InputError
 from closlab.results.columns import EVENTS
 from closlab.results.outcomes import Summary, outcome
+from closlab.results.report.explanations import explanations
 from closlab.results.report.flows import flow_curves
 from closlab.results.report.overview import figures, warnings
 from closlab.results.report.pauses import add_trails
@@ -24,16 +25,18 @@ LEAST_RUN_BYTES = 700_000  # a few frames of 1,024 hosts
 
 _PORT_COLUMNS = ("node", "port", "wire_bytes", "tx_packets", "max_queue_bytes", "paused_us", "drops")
 
+Run = tuple[Summary, Path]
+
 
 def to_json(value: object) -> str:
     """Serialises a value as ASCII JSON that can't close the script element around it."""
     return json.dumps(value, separators=(",", ":"), allow_nan=False).replace("<", "\\u003c")
 
 
-def gather(folder: Path, room_bytes: int) -> dict[str, Any]:
+def gather(folder: Path, room_bytes: int, is_explained: bool = True) -> dict[str, Any]:
     """Reads a folder's results into about `room_bytes` of data. Whatever is left out is named in `notes`."""
     runs = _runs(folder)
-    variants: dict[str, list[tuple[Summary, Path]]] = {}
+    variants: dict[str, list[Run]] = {}
     for summary, path in runs:
         variants.setdefault(str(summary.get("variant", "run")), []).append((summary, path))
     summaries = [summary for summary, _ in runs]
@@ -58,6 +61,7 @@ def gather(folder: Path, room_bytes: int) -> dict[str, Any]:
         )
     listed = {name: [each for each, _ in variants[name]] for name in list(variants)[:MOST_VARIANTS]}
     drawn = {name: variants[name] for name in list(variants)[:MOST_DRAWN]}
+    shown = {name: _shown_run(each) for name, each in drawn.items()}
     groups = groups[:MOST_GROUPS]
     contents = {
         "title": str(_first(summaries, "scenario") or folder.resolve().name),
@@ -67,20 +71,20 @@ def gather(folder: Path, room_bytes: int) -> dict[str, Any]:
         "variants": [
             {"name": name, "seeds": len(each), "outcome": outcome(*each)} for name, each in listed.items()
         ],
-        "explanations": [],
+        "explanations": explanations(list(shown.values()), len(runs) > 1) if is_explained else [],
         "warnings": warnings(summaries),
         "notes": notes,
         "figures": figures(list(listed.values()), groups),
         "curves": [flow_curves([path for _, path in each], groups) for each in drawn.values()],
     }
-    return contents | {"runs": _details(drawn, room_bytes - len(to_json(contents)), notes)}
+    return contents | {"runs": _details(shown, room_bytes - len(to_json(contents)), notes)}
 
 
 def _first(summaries: list[Summary], key: str) -> Any:
     return next((summary[key] for summary in summaries if summary.get(key)), None)
 
 
-def _runs(folder: Path) -> list[tuple[Summary, Path]]:
+def _runs(folder: Path) -> list[Run]:
     path = folder / "compare.json"
     if not path.is_file():
         if not (folder / "summary.json").is_file():
@@ -96,13 +100,16 @@ def _missing_runs(folder: Path) -> int:
     return int(read_json(path).get("missing", 0)) if path.is_file() else 0
 
 
-def _details(
-    variants: dict[str, list[tuple[Summary, Path]]], room_bytes: int, notes: list[str]
-) -> list[dict[str, Any]]:
-    """Returns the fabric, events, samples and pauses of each variant's first run that has its files."""
+def _shown_run(runs: list[Run]) -> Run | None:
+    """Returns a variant's run to show: of those with files, the first incomplete one or else the first."""
+    with_files = (run for run in runs if (run[1] / "fabric.json").is_file())
+    return min(with_files, key=lambda run: run[0]["complete"], default=None)
+
+
+def _details(variants: dict[str, Run | None], room_bytes: int, notes: list[str]) -> list[dict[str, Any]]:
+    """Returns the fabric, events, samples and pauses of each variant's run."""
     details = []
-    for place, (name, runs) in enumerate(variants.items()):
-        kept = next((run for run in runs if (run[1] / "fabric.json").is_file()), None)
+    for place, (name, kept) in enumerate(variants.items()):
         if kept:
             room_bytes -= TRAIL_BYTES
             share_bytes = max(room_bytes // (len(variants) - place), LEAST_RUN_BYTES)

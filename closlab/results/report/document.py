@@ -24,7 +24,7 @@ def report_page(folder: Path, sections: Sequence[str] = ()) -> list[bytes]:
     plotly = _plotly() if CHARTED.intersection(sections) else b""
     scripts = b"\n".join((PAGE / f"{name}.js").read_bytes() for name in SCRIPTS.split())
     frame = (PAGE / "page.html").read_bytes().replace(b"/*style*/", (PAGE / "page.css").read_bytes())
-    contents = _read(folder, MOST_BYTES - len(plotly) - len(scripts) - len(frame))
+    contents = _read(folder, MOST_BYTES - len(plotly) - len(scripts) - len(frame), "why" in sections)
     contents["sections"] = sections
     head, middle, tail = frame.split(b"<!--part-->")
     parts = [head, html.escape(contents["title"]).encode(errors="replace"), middle]
@@ -46,9 +46,9 @@ def write_report(folder: Path) -> Path:
         raise RunError(f"can't write {path}: {error.strerror}") from None
 
 
-def _read(folder: Path, room_bytes: int) -> dict[str, Any]:
+def _read(folder: Path, room_bytes: int, is_explained: bool) -> dict[str, Any]:
     try:
-        return gather(folder, room_bytes)
+        return gather(folder, room_bytes, is_explained)
     except OSError as error:
         raise InputError(f"{error.filename}: can't read it: {error.strerror}") from None
     except (ArithmeticError, AttributeError, LookupError, TypeError, ValueError, csv.Error) as error:

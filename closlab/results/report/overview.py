@@ -5,7 +5,7 @@ from statistics import fmean
 from typing import Any
 
 from closlab.results.columns import job_mark
-from closlab.results.outcomes import Summary, is_speed
+from closlab.results.outcomes import Summary, is_speed, is_withheld
 
 MOST_WARNINGS = 100
 MOST_DOTS = 2000  # the most single seeds' values that one figure's chart shows, over all workloads
@@ -99,8 +99,9 @@ def figures(variants: Sequence[Sequence[Summary]], groups: Sequence[str]) -> lis
             {
                 "name": f"{name} (wall time)" if on_wall else name,
                 "rows": rows,
+                "is_job": any(job_mark(part) for each in parts for part in each if part),
                 "finished": list(map(_finished, parts)),
-                "withheld": [any(_is_withheld(run, name) for run in runs) for runs in variants],
+                "withheld": [any(is_withheld(run, name) for run in runs) for runs in variants],
             }
         )
     totals = [run.get("totals") or {} for runs in variants for run in runs]
@@ -114,10 +115,6 @@ def _finished(groups: Sequence[Summary | None]) -> tuple[int, int] | None:
     """Returns how many of a workload's flows finished, and of how many, if some are known not to have."""
     finished, flows = ([_pick(group, key) for group in groups] for key in ("finished", "flows"))
     return None if None in flows or finished == flows else (sum(finished), sum(flows))
-
-
-def _is_withheld(run: Summary, name: str) -> bool:
-    return not run["complete"] and _pick((run.get("groups") or {}).get(name), "completion_us") is None
 
 
 def _labels(groups: Sequence[Summary]) -> dict[str, str]:

@@ -31,7 +31,7 @@ function flowCharts(parent, prefix, curves) {
   const startUs = Math.min(...times), endUs = 1.04 * most(times);
   const timed = curves.filter((curve) => curve.cdf.length || curve.isDashed);
   chart(parent, `${prefix}completion times`, timed.map((curve) => cdfTrace(curve, startUs, endUs)), () => ({
-    xaxis: axis("flow completion time (µs)", endUs > 30 * startUs ? logTicks(times, ",~r") : { range: [0, endUs] }),
+    xaxis: axis("flow completion time (µs)", endUs > 30 * startUs ? logTicks(times, ",~r") : { range: [0, endUs], exponentformat: "none", separatethousands: true }),
     yaxis: axis("share of flows finished", { range: [0, 1.03], tickformat: ".0%" }),
   }));
   const sized = curves.filter((curve) => curve.sizes.length && !curve.isDashed);
@@ -44,8 +44,10 @@ function flowCharts(parent, prefix, curves) {
   }));
 }
 
+/** A job is left out. Its flows are its connections, whose times include all their waits. */
 function showFlows() {
-  const groups = DATA.figures.slice(0, -1).map((part) => part.name);
+  const names = DATA.figures.slice(0, -1).map((part) => part.name);
+  const groups = [...names.keys()].filter((group) => !DATA.figures[group].is_job);
   if (!groups.length) return;
   const charts = element("div", { className: "grid" });
   const isDashed = (variant, group) => isComparison() && DATA.figures[group].withheld[variant];
@@ -57,10 +59,11 @@ function showFlows() {
     ({ name, colour: colourOf(place), isDashed: isDashed(variant, group), ...DATA.curves[variant][group] });
   if (DATA.variants.length === 1) {
     made.append(charts);
-    return flowCharts(charts, "", groups.map((name, group) => curve(name, group, 0, group)));
+    return flowCharts(charts, "", groups.map((group) => curve(names[group], group, 0, group)));
   }
-  const draw = (group) => flowCharts(charts, `${groups[group]}: `,
+  const draw = (group) => flowCharts(charts, `${names[group]}: `,
     DATA.curves.map((_, variant) => curve(variantLabel(DATA.variants[variant]), variant, variant, group)));
-  made.append(element("div", { className: "controls" }, chooser("workload", "Workload", groups, draw)), charts);
-  draw(0);
+  const choice = chooser("workload", "Workload", groups.map((group) => names[group]), (place) => draw(groups[place]));
+  made.append(element("div", { className: "controls" }, choice), charts);
+  draw(groups[0]);
 }

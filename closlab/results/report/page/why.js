@@ -19,20 +19,20 @@ function causeList(run, causes, className) {
   return element("ul", { className: `causes ${className}` }, causes.map((cause) => {
     const share = element("span", { className: "share" }, cause.share < 0.005 ? "<1%" : percent(cause.share));
     share.style.setProperty("--share", percent(cause.share));
-    return element("li", {}, share, element("span", {}, cause.text, evidence(run, cause)));
+    return element("li", {}, cause.time_us == null ? element("span", { className: "outcome" }, "failure") : share, element("span", {}, cause.text, evidence(run, cause)));
   }));
 }
 
 const folded = (summary, ...children) => element("details", {}, element("summary", {}, summary), ...children);
 
 function answerOf(run, { headline, causes, rest = [], notes = [] }, first = Infinity) {
-  const later = [causeList(run, causes.slice(first), "culprits"), causeList(run, rest, "rest")];
-  const isFolded = first < Infinity && causes.slice(first).length + rest.length > 0;
+  const remaining = [rest.length && causes.length ? aside("What would remain:") : null, causeList(run, rest, "rest")];
+  const more = causes.slice(first), isFolded = first < Infinity && more.length + rest.length > 0;
   return [
     element("p", { className: "headline" }, headline),
     causeList(run, causes.slice(0, first), "culprits"),
-    isFolded ? folded("The rest of the time", later) : later,
     notes.map((note) => element("p", {}, note)),
+    isFolded ? folded(causes.length ? "The rest of the time" : "Its time", causeList(run, more, "culprits"), remaining) : remaining,
   ];
 }
 
@@ -45,5 +45,7 @@ function showWhy() {
       others.length ? folded(others.length > 1 ? "The other workloads" : `The workload ${others[0].workload}`,
         others.map((other) => answerOf(run, other))) : null);
   });
-  section("why", "Where the time went", element("div", { className: isComparison() ? "grid" : "grid wide" }, cards));
+  section("why", "Where the time went", element("div", { className: isComparison() ? "grid" : "grid wide" }, cards),
+    DATA.explanations.some(({ answer }) => answer.causes.length)
+      ? aside("A cause's share is the part of the time that removing it would win.") : null);
 }

@@ -10,7 +10,7 @@ from closlab.thrift.wire import refusal, standard, to_bytes, to_number
 # One key's part of an entry: a value, or (value, prefix length), (value, mask) or (low, high).
 Match = int | tuple[int, int]
 
-_LOWEST_PRIORITY = (1 << 31) - 1
+LOWEST_PRIORITY = (1 << 31) - 1
 
 
 def match_param(key: Key, match: Match | None) -> Any:
@@ -67,7 +67,7 @@ def _read_param(key: Key, param: Any) -> Match:
 def read_priority(options: Any) -> int:
     """Returns the priority in a `BmAddEntryOptions`. The lowest number wins."""
     priority: int = options.priority or 0
-    if not 0 <= priority < _LOWEST_PRIORITY:
+    if not 0 <= priority < LOWEST_PRIORITY:
         raise refusal("table", "BAD_MATCH_KEY")
     return priority
 

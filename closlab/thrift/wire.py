@@ -7,6 +7,7 @@ import thriftpy2
 from thriftpy2.thrift import TException
 
 DEFAULT_PORT = 9090
+LAST_SESSION = 0x7FFF
 MAP_SIZE = 512  # ports, or LAGs
 DECLARATIONS = Path(__file__).parent
 

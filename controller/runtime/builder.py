@@ -238,6 +238,13 @@ def cell(info: Extern, at: int | Match | None) -> p4r.Index | None:
     return p4r.Index(index=at)
 
 
+def entry_key(entry: p4r.TableEntry) -> bytes:
+    """Returns what tells a table entry from every other."""
+    return p4r.TableEntry(
+        table_id=entry.table_id, match=entry.match, priority=entry.priority
+    ).SerializeToString()
+
+
 def _fill_key(entry: p4r.TableEntry, table: Table, match: Match, priority: int) -> None:
     entry.table_id = table.id
     given = {table.fields[name]: value for name, value in match.items()}

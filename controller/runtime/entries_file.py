@@ -1,4 +1,4 @@
-"""Reads the P4 tutorials' runtime JSON into entities for `Client.load`. It needs no switch."""
+"""Reads a scenario's `entries`, such as the P4 tutorials' runtime JSON, for `Client.load`. It needs no switch."""
 
 import json
 from collections import Counter
@@ -7,10 +7,11 @@ from difflib import get_close_matches
 from pathlib import Path
 from typing import Any
 
-from closlab.controller.runtime.builder import Builder
+from closlab.controller.runtime.builder import Builder, entry_key
 from closlab.controller.runtime.schema import Field, Schema
 from closlab.errors import InputError
 from closlab.proto import p4r
+from closlab.support.text import read_text
 
 LARGEST_FILE = 64 * 2**20
 
@@ -19,6 +20,17 @@ _IGNORED = ("target", "p4info", "bmv2_json")
 
 
 def read_entries(path: Path, schema: Schema) -> list[p4r.Entity]:
+    """Reads a file of runtime JSON, or of `simple_switch_CLI` commands."""
+    if path.suffix.lower() != ".json":
+        text = read_text(path, LARGEST_FILE)
+        if not text.lstrip().startswith(("{", "[")):
+            from closlab.controller.runtime.command_file import read_commands  # Thrift is slow to import
+
+            return read_commands(path, text, schema)
+    return _read_json(path, schema)
+
+
+def _read_json(path: Path, schema: Schema) -> list[p4r.Entity]:
     """Reads a file's table entries, multicast groups and clone sessions."""
     sections: dict[str, Callable[[Builder, Any], p4r.Entity]] = {
         "table_entries": _table_entry,
@@ -171,9 +183,7 @@ def _replicas(owner: dict[str, Any]) -> list[tuple[int, int]]:
 def _key(entity: p4r.Entity) -> bytes:
     """Returns what identifies an entity, which no two in a file may share."""
     if entity.HasField("table_entry"):
-        entry = entity.table_entry
-        key = p4r.TableEntry(table_id=entry.table_id, match=entry.match, priority=entry.priority)
-        return key.SerializeToString()
+        return entry_key(entity.table_entry)
     replication = entity.packet_replication_engine_entry
     group, session = replication.multicast_group_entry, replication.clone_session_entry
     return b"group %d session %d" % (group.multicast_group_id, session.session_id)

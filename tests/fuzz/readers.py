@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from closlab.compiler import compile_program
+from closlab.controller.runtime import Schema
 from closlab.controller.runtime.entries_file import read_entries
 from closlab.errors import InputError
 from closlab.optical.queue import read_jobs
@@ -20,6 +21,7 @@ from closlab.switch.generator.document import WIDEST
 from tests.fuzz.extremes import SCENARIOS
 from tests.p4runtime.rig import builder
 from tests.scenarios import flow, star
+from tests.thrift.transcript import program
 from tests.traffic.planning import planned
 from tests.traffic.samples import (
     COLLECTIVE,
@@ -119,6 +121,24 @@ READERS = {
     ),
     "entries": Reader(
         (TESTS / "p4runtime" / "runtime.json").read_bytes(), lambda path: read_entries(path, builder().schema)
+    ),
+    "commands": Reader(
+        b"""# entries
+table_add acl answer 10.1.2.3&&&255.0.0.0 10->20 0&&&0 1 => 2 1 50
+table_add routes answer 10.0.0.0/8 => 2 8
+table_modify routes drop 0
+act_prof_create_member hashed answer 2 10
+table_indirect_add by_group 2 => 0
+meter_set_rates policer 1 0.001:2 0.005:100
+register_write cells 1 7
+mc_mgrp_create 1
+mc_node_create 10 7 2 | 3
+mc_node_associate 1 0
+mirroring_add_mc 2 1
+pvs_add special 0x1234
+""",
+        lambda path: read_entries(path, Schema.of(program().p4info)),
+        "commands.txt",
     ),
     "jobs": Reader(
         b'Jobs\nname,kind,gpus,arrival,Duration (h)\n"a",llm,64,0,2.5\nb,dlrm,8,15min,1\n', read_jobs

@@ -5,7 +5,7 @@ import re
 import struct
 import subprocess
 import time
-from contextlib import closing, contextmanager
+from contextlib import contextmanager
 from functools import partial
 from pathlib import Path
 
@@ -77,7 +77,6 @@ def play(rig, switch, cli_command):
     with (
         running(rig, switch, "--enable-swap"),
         rig.spawn(cli_command, stdin=subprocess.PIPE, stdout=subprocess.PIPE) as cli,
-        closing(cli.stdin),
     ):
         text = ask(cli)
         for line in (FOLDER / "commands.txt").read_text().splitlines():
@@ -92,6 +91,7 @@ def play(rig, switch, cli_command):
                 text += f"{line}: {answers or 'nothing'}\n"
             elif line and not line.startswith("#"):
                 text += f"> {line}\n{ask(cli, line)}"
+        cli.communicate()
     text = re.sub(r"(?<=Life: )\d+|(?<=get_time_elapsed\n)\d+|(?<=get_time_since_epoch\n)\d+", "TIME", text)
     # BMv2 reads a port's state in /sys, which doesn't show the rig's namespace.
     text = re.sub(r"(?<=sw\d) +(UP|DOWN)", " STATE", text)

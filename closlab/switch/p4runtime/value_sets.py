@@ -3,6 +3,7 @@
 from collections.abc import Callable
 
 from closlab.proto import p4r
+from closlab.support.bits import split_fields
 from closlab.support.status import Code, StatusError
 from closlab.switch.description import Match
 from closlab.switch.p4runtime import parsing
@@ -38,7 +39,7 @@ class ValueSets:
         for info in self._infos.values():
             if info.name == name and all(field.kind == "exact" for field in info.fields.values()):
                 widths = [field.width for field in info.fields.values()]
-                self._members[info.id] = [_taken_apart(number, widths) for number in numbers]
+                self._members[info.id] = [split_fields(number, widths) for number in numbers]
 
     def read(self, pattern: p4r.ValueSetEntry) -> list[p4r.Entity]:
         """Reads one value set, or all of them."""
@@ -53,10 +54,6 @@ class ValueSets:
     def settings(self) -> list[p4r.Entity]:
         """The value sets that have members."""
         return [entity for entity in self.read(p4r.ValueSetEntry()) if entity.value_set_entry.members]
-
-
-def _taken_apart(number: int, widths: list[int]) -> tuple[Match, ...]:
-    return tuple((number >> sum(widths[place + 1 :])) % (1 << width) for place, width in enumerate(widths))
 
 
 def _side_by_side(values: tuple[Match, ...], widths: list[int]) -> int:

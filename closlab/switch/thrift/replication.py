@@ -4,9 +4,7 @@ from typing import Any
 
 from closlab.switch.p4runtime.service import Service
 from closlab.thrift.multicast import Multicast, Replicas
-from closlab.thrift.wire import MAP_SIZE, refusal, simple_switch
-
-_LAST_SESSION = 0x7FFF
+from closlab.thrift.wire import LAST_SESSION, MAP_SIZE, refusal, simple_switch
 
 
 class Replication:
@@ -46,7 +44,7 @@ class Replication:
             self._write_session(id, config)
 
     def mirroring_session_add(self, id: int, config: Any) -> None:
-        if 0 <= id <= _LAST_SESSION:  # BMv2 ignores any other, and reports no error
+        if 0 <= id <= LAST_SESSION:  # BMv2 ignores any other, and reports no error
             self._write_session(id, config)
             self._sessions[id] = config
 

@@ -31,9 +31,14 @@ class Command(NamedTuple):
     effect: Effect
 
     @property
+    def name(self) -> str:
+        """The word that a line starts with."""
+        return self.function.__name__
+
+    @property
     def usage(self) -> str:
         """The command's name, with a placeholder for each argument."""
-        return f"{self.function.__name__} {self.arguments}".strip()
+        return f"{self.name} {self.arguments}".strip()
 
     def check(self, words: list[str], usage: str) -> None:
         """Refuses too few or too many arguments."""

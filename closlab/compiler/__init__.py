@@ -17,7 +17,7 @@ from closlab.compiler.source import CompileError
 if TYPE_CHECKING:
     from closlab.proto import p4i
 
-__all__ = ["CompileError", "Compiled", "compile_program"]
+__all__ = ["CompileError", "Compiled", "compile_program", "preprocess"]
 
 
 @dataclass(frozen=True)
@@ -42,3 +42,13 @@ def compile_program(
     from closlab.compiler.passes import run_passes  # imported late, since a cached program is not compiled
 
     return Compiled(*run_passes(path, include_dirs, defines))
+
+
+def preprocess(
+    path: Path, *, include_dirs: Sequence[Path] = (), defines: Sequence[str] = ()
+) -> tuple[str, tuple[Path, ...]]:
+    """Returns the program as one text without macros, and the files that were read. It raises `CompileError`."""
+    from closlab.compiler.front.preprocessor import Preprocessor
+
+    preprocessor = Preprocessor(include_dirs, defines, [])
+    return preprocessor.text(path), tuple(preprocessor.sources)

@@ -81,6 +81,27 @@ def test_loops_are_unrolled(rig: Rig) -> None:
     rig.check({"03000000": "03030705", "ff000000": "ff1c0a05"}, apply)
 
 
+def test_a_loops_bound_may_come_from_the_packet(rig: Rig) -> None:
+    apply = """for (bit<32> i = 0; i < (bit<32>) (hdr.h.a & 7) + 1; i += 1) { hdr.h.b += 1; }
+               for (bit<4> i = 15; hdr.h.a[3:0] < i && hdr.h.c < 9; i -= 1) { hdr.h.c += 1; }
+               for (bit<8> i in 2 .. hdr.h.a >> 5) { hdr.h.d += i; hdr.h.a = 0; }"""
+    rig.check({"00000000": "00010900", "ff000000": "0008001b", "6c000000": "00050305"}, apply)
+
+
+def test_a_key_may_have_no_width(rig: Rig) -> None:
+    members = """action set(bit<8> b) { hdr.h.b = b; }
+        table t { key = { meta.none : exact; hdr.h.a : exact; } actions = { set; }
+                  const entries = { (0, 5) : set(7); } }
+        table u { key = { meta.none : exact; } actions = { set; } default_action = set(1); }"""
+    packets = {"05000000": "05070000", "06000000": "06010000"}
+    rig.check(packets, "u.apply(); t.apply();", members=members, metadata="bit<0> none;")
+
+
+def test_egress_reads_its_queue_in_qid(rig: Rig) -> None:
+    packets = {"00000000": "00000000", "06000000": "06060000"}
+    rig.check(packets, "std.priority = hdr.h.a[2:0];", egress="hdr.h.b = (bit<8>) std.qid;")
+
+
 def test_a_variable_changed_on_one_path_is_not_taken_for_a_constant(rig: Rig) -> None:
     members = """bit<8> x = 1; bit<8> old = hdr.h.a;
         action set() { x = 2; hdr.h.a = 0; }

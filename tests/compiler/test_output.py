@@ -81,6 +81,30 @@ def test_the_command_takes_p4cs_flags(rig: Rig, monkeypatch: pytest.MonkeyPatch)
         assert text_format.Parse((rig.folder / name).read_text(), p4i.P4Info()) == info
 
 
+def test_the_command_takes_the_drivers_flags_and_layout(rig: Rig, monkeypatch: pytest.MonkeyPatch) -> None:
+    def primitives(path: str) -> list[tuple[str, object]]:
+        actions = json.loads((rig.folder / path).read_text())["actions"]
+        return [
+            (each["op"], each["parameters"][-1]["value"])
+            for action in actions
+            for each in action["primitives"]
+        ]
+
+    monkeypatch.chdir(rig.folder)
+    source = program("assert(hdr.h.b == 0); hdr.h.a = VALUE;", top="const PortId_t PORT = 1;")
+    rig.path.write_text(f"#define V1MODEL_VERSION 20200408\n{source}")
+    flags = ["-b", "bmv2", "-a", "v1model", "-x", "p4-16", "-Xp4c=--Wdisable -DVALUE=7", "test.p4"]
+    assert main([*flags, "--output", "new/out/", "--p4runtime-files", "new/out/test.txt"]) == 0
+    assert {path.name for path in (rig.folder / "new/out").iterdir()} == {"test.json", "test.p4i", "test.txt"}
+    assert [op for op, _ in primitives("new/out/test.json")] == ["assert", "assign"]
+    assert main(["new/out/test.p4i", "-o", "again.json"]) == 0
+    assert primitives("again.json") == primitives("new/out/test.json")
+    assert main([*flags, "--ndebug", "-o", "new"]) == 0  # a folder that exists
+    assert primitives("new/test.json") == [("assign", "0x07")]
+    assert main([*flags, "-o", "build"], is_driver=True) == 0
+    assert (rig.folder / "build/test.json").is_file()
+
+
 @pytest.mark.parametrize(
     ("arguments", "message"),
     [
@@ -89,6 +113,8 @@ def test_the_command_takes_p4cs_flags(rig: Rig, monkeypatch: pytest.MonkeyPatch)
         ("test.p4 --p4runtime-files info.yaml", "can't tell P4Info's format"),
         ("test.p4 -o missing/out.json", "can't write"),
         ("test.p4 -o test.p4", "one of the program's sources"),
+        ("test.p4 -o test.p4/", "-o must name a folder"),
+        ("test.p4 --std p4-14", "P4_14 is not supported"),
         ("test.p4 -D 1=2", "can't define"),
         ("test.p4 -D VALUE=300 --Werror", "error: this value does not fit"),
     ],

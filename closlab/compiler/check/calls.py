@@ -25,6 +25,11 @@ from closlab.compiler.tree import (
 )
 
 _SIZES = ("minSizeInBits", "minSizeInBytes", "maxSizeInBits", "maxSizeInBytes")
+_WITHDRAWN = {
+    "clone3": "clone_preserving_field_list(type, session, 1)",
+    "recirculate": "recirculate_preserving_field_list(1)",
+    "resubmit": "resubmit_preserving_field_list(1)",
+}
 _BUILT_IN = {
     "header": ("isValid", "setValid", "setInvalid"),
     "header_union": ("isValid",),
@@ -201,6 +206,12 @@ def _overload(routines: list[Routine], arguments: list[s.Argument], span: Span) 
 
 
 def _bind(scope: Scope, node: s.Call, routine: Routine, receiver: Expr | None) -> Call:
+    if routine.span.file.builtin and routine.name in _WITHDRAWN:  # whatever its arguments are
+        raise CompileError(
+            f"{routine.name} is not supported by BMv2: use {_WITHDRAWN[routine.name]}, "
+            "which keeps the metadata fields that you annotate with @field_list(1)",
+            node.span,
+        )
     if node.types and len(node.types) != len(routine.variables):
         expected = len(routine.variables)
         raise CompileError(

@@ -15,7 +15,7 @@ from closlab.version import VERSION
 
 _FORMAT_VERSION = [2, 23]
 _ALIASES = {  # where simple_switch looks for some of standard_metadata
-    "queueing_metadata": ("enq_timestamp", "enq_qdepth", "deq_timedelta", "deq_qdepth"),
+    "queueing_metadata": ("enq_timestamp", "enq_qdepth", "deq_timedelta", "deq_qdepth", "qid"),
     "intrinsic_metadata": (
         "ingress_global_timestamp",
         "egress_global_timestamp",

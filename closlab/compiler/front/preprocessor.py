@@ -4,6 +4,7 @@ import os
 import re
 from collections.abc import Sequence
 from dataclasses import dataclass
+from itertools import groupby
 from pathlib import Path
 
 from closlab.compiler.front.conditions import holds
@@ -13,6 +14,7 @@ from closlab.compiler.source import BUILTIN_INCLUDES, CompileError, SourceFile, 
 
 _MAX_INCLUDE_DEPTH = 64
 _MAX_LINES = 1_000_000
+_VERSION = "V1MODEL_VERSION"
 _OTHER_ARCHITECTURES = (
     "psa.p4",
     "pna.p4",
@@ -56,6 +58,19 @@ class Preprocessor:
         file = self._process(path, None, 0)
         end = len(file.text.rstrip())
         return [*self._output, Token("end", "", Span(file, end, end))]
+
+    def text(self, path: Path) -> str:
+        """The program as text that compiles alike. The built-in files stay includes, as only they have externs."""
+        lines: list[str] = []
+        for file, tokens in groupby(self.run(path)[:-1], lambda token: token.span.file):
+            if not file.builtin:
+                lines += [spell(list(line)) for _, line in groupby(tokens, lambda token: token.span.line)]
+            elif (include := f"#include <{file.name}>") not in lines:
+                lines.append(include)
+        if _VERSION in self._macros:
+            version = spell(self._macros.expand(lex_text(_VERSION, "<command line>")))
+            lines.insert(0, f"#define {_VERSION} {version}")
+        return "".join(f"{line}\n" for line in lines)
 
     def _process(self, path: Path, included_at: Span | None, depth: int) -> SourceFile:
         identity = Path(os.path.realpath(path))

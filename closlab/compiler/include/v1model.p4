@@ -35,10 +35,11 @@ struct standard_metadata_t {
     bit<9> egress_port;                // egress reads it
     bit<32> instance_type;             // 0 unless cloned, replicated, resubmitted or recirculated
     bit<32> packet_length;             // bytes
-    bit<32> enq_timestamp;             // these four are for egress only
+    bit<32> enq_timestamp;             // these five are for egress only
     bit<19> enq_qdepth;
     bit<32> deq_timedelta;
     bit<19> deq_qdepth;
+    bit<5> qid;                        // the queue that the packet was in; p4c's own file lacks this field
     bit<48> ingress_global_timestamp;
     bit<48> egress_global_timestamp;
     bit<16> mcast_grp;                 // overrides egress_spec unless 0
@@ -112,6 +113,10 @@ extern void update_checksum_with_payload<T, O>(in bool condition, in T data, ino
 
 extern void assert(in bool check);
 extern void assume(in bool check);
+#ifdef __NO_ASSERTIONS__  // from the flag --ndebug
+#define assert(...)
+#define assume(...)
+#endif
 extern void log_msg(string msg);
 extern void log_msg<T>(string msg, in T data);
 

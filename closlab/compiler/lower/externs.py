@@ -15,9 +15,6 @@ from closlab.compiler.tree import Const, Expr, Op
 
 _DROP_PORT = 511
 _REPLACEMENTS = {
-    "clone3": "clone_preserving_field_list",
-    "recirculate": "recirculate_preserving_field_list",
-    "resubmit": "resubmit_preserving_field_list",
     "Checksum16.get": "update_checksum or verify_checksum",
     "packet_in.length": "standard_metadata.packet_length",
 }

@@ -106,6 +106,7 @@ def _check_extern(extern: ir.Extern) -> None:
     while isinstance(element, t.NewType):
         element = element.base
     if element.kind not in ("bit", "enum") or not t.representation(element).width:
-        raise CompileError(f"BMv2's registers hold bit<W> or int<W>, not {element}", extern.span)
+        remedy = "use one register for each field" if t.is_aggregate(element) else "use bit<W> and a cast"
+        raise CompileError(f"BMv2's registers hold bit<W> or int<W>, not {element}; {remedy}", extern.span)
     if not extern.settings["size"]:
         raise CompileError("a register needs at least one cell", extern.span)

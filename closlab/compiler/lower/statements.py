@@ -6,9 +6,9 @@ from dataclasses import replace
 from closlab.compiler import fold, ir, tree
 from closlab.compiler import p4types as t
 from closlab.compiler.ir import Block
-from closlab.compiler.lower import calls, expressions, tables
+from closlab.compiler.lower import bounds, calls, expressions, tables
 from closlab.compiler.lower.context import Context
-from closlab.compiler.lower.values import Record, Value
+from closlab.compiler.lower.values import Record
 from closlab.compiler.source import CompileError
 from closlab.compiler.tree import Const, Expr, Statement
 
@@ -117,6 +117,20 @@ def _iteration(context: Context, body: list[Statement], done: Block) -> None:
     context.flow.join(following)
 
 
+def _enter_iteration(context: Context, loop: Statement, condition: Expr, done: Block) -> bool:
+    """Leaves for `done` unless the condition holds. Returns False, and leaves that to the caller, if it never can."""
+    if isinstance(condition, Const):
+        return bool(condition.value)
+    room = bounds.room_left(condition)
+    if room is None or room > _MAX_ITERATIONS:
+        raise _unbounded(loop)
+    if room > 0:
+        body = Block()
+        context.flow.branch(condition, body, done)
+        context.flow.enter(body)
+    return room > 0
+
+
 def _for(context: Context, loop: tree.For) -> None:
     done = Block()
     for _ in range(_MAX_ITERATIONS + 1):
@@ -124,9 +138,7 @@ def _for(context: Context, loop: tree.For) -> None:
         if not context.flow.reachable:
             break
         condition = context.flow.known(expressions.scalar(context, loop.condition))
-        if not isinstance(condition, Const):
-            raise _unbounded(loop)
-        if not condition.value:
+        if not _enter_iteration(context, loop, condition, done):
             break
         _iteration(context, loop.body, done)
         run(context, loop.step)
@@ -136,32 +148,50 @@ def _for(context: Context, loop: tree.For) -> None:
 
 
 def _for_in(context: Context, loop: tree.ForIn) -> None:
-    elements: list[Value]
     if isinstance(loop.collection, tree.Op) and loop.collection.op == "..":
-        bounds = context.evaluate_all(loop.collection.arguments)
-        first, last = (context.flow.known(context.read(bound)) for bound in bounds)
-        if not isinstance(first, Const) or not isinstance(last, Const):
-            raise _unbounded(loop)
-        if last.value - first.value >= _MAX_ITERATIONS:
-            raise _too_long(loop)
-        elements = [Const(loop.collection.type, value) for value in range(first.value, last.value + 1)]
-    else:
-        collection = context.snapshot(context.evaluate(loop.collection))
-        names = collection.items if isinstance(collection, Record) else t.parts(collection.type)
-        elements = [context.part(collection, name) for name in names]
+        _for_in_range(context, loop, loop.collection)
+        return
+    collection = context.snapshot(context.evaluate(loop.collection))
+    names = collection.items if isinstance(collection, Record) else t.parts(collection.type)
     done = Block()
-    for element in elements:
+    for element in [context.part(collection, name) for name in names]:
         context.values[loop.symbol] = element
+        _iteration(context, loop.body, done)
+    context.flow.join(done)
+
+
+def _for_in_range(context: Context, loop: tree.ForIn, span: tree.Op) -> None:
+    first, last = (context.flow.known(context.read(end)) for end in context.evaluate_all(span.arguments))
+    if not isinstance(first, Const):
+        raise _unbounded(loop)
+    highest = bounds.value_range(last)[1]
+    if highest - first.value >= _MAX_ITERATIONS:
+        raise _too_long(loop) if isinstance(last, Const) else _unbounded(loop)
+    if not isinstance(last, Const):  # the body may change what it was computed from
+        last = context.read(context.snapshot(last))
+    done = Block()
+    for value in range(first.value, highest + 1):
+        context.flow.span = loop.span
+        context.values[loop.symbol] = element = Const(span.type, value)
+        if not isinstance(last, Const):
+            body = Block()
+            context.flow.branch(context.op(t.BOOL, "<=", element, last), body, done)
+            context.flow.enter(body)
         _iteration(context, loop.body, done)
     context.flow.join(done)
 
 
 def _unbounded(loop: Statement) -> CompileError:
     message = (
-        "a 'for' loop is unrolled, so its bounds must be known at compile time; use a fixed bound and 'break'"
+        "a 'for' loop is unrolled, so it must count from a known value to a bound that is known at compile time, "
+        "or that has at most 12 bits; use a fixed bound and 'break'"
     )
     return CompileError(message, loop.span)
 
 
 def _too_long(loop: Statement) -> CompileError:
-    return CompileError(f"a 'for' loop is unrolled, so it may run at most {_MAX_ITERATIONS} times", loop.span)
+    return CompileError(
+        f"a 'for' loop is unrolled, so it may run at most {_MAX_ITERATIONS} times; "
+        "use a lower bound, and a counter that can't wrap around",
+        loop.span,
+    )

@@ -91,7 +91,7 @@ def _key(context: Context, key: tree.Key, value: Expr, reused: bool, earlier: ir
     type_, mask = context.type(key.value.type), None
     if key.match not in _MATCH_KINDS:
         raise context.error(f"BMv2 has no match kind '{key.match}'")
-    if type_.kind not in t.SCALARS or not t.representation(type_).width:
+    if type_.kind not in t.SCALARS:
         raise context.error(f"a key can't have type {type_}")
     if isinstance(value, Op) and value.op == "&" and key.match != "selector":
         match value.arguments:

@@ -11,7 +11,6 @@ import ctypes
 import json
 import os
 import re
-import shutil
 import socket
 import subprocess
 import sys
@@ -28,6 +27,7 @@ from scapy.layers.l2 import Ether
 
 from closlab.programs import P4C, load_program
 from closlab.support.native import build_library
+from closlab.support.real_tools import real_tool
 from closlab.targets.mininet.network import namespace_of
 from closlab.targets.mininet.requirements import sandbox_command, search_path
 
@@ -144,8 +144,8 @@ def _compare(program: Path, rounds: int, seconds: int) -> int:
     sender, receiver = Host(1, other=2), Host(2, other=1)
     flags = ["-i", "1@port1", "-i", "2@port2", str(program)]
     commands = {BUILT_IN: [sys.executable, "-m", "closlab", "switch", *flags]}
-    if shutil.which(BMV2):
-        commands[BMV2] = [BMV2, "--notifications-addr", f"ipc://{program.parent}/notices", *flags]
+    if path := real_tool(BMV2):
+        commands[BMV2] = [path, "--notifications-addr", f"ipc://{program.parent}/notices", *flags]
     results: dict[str, list[Figures]] = {name: [] for name in commands}
     print(f"{'':20}{'TCP Gb/s':>12}{'CPU us/frame':>14}{'flood kpps':>12}{'CPU us/frame':>14}")
     for _ in range(rounds):
@@ -174,7 +174,7 @@ def main() -> int:
     os.environ["PATH"] = search_path()
     if not (options.inside and os.getpid() == 1):
         return subprocess.call([*sandbox_command(iperf3=True), sys.executable, *sys.argv, "--inside"])
-    compiled = load_program(Path(__file__).with_suffix(".p4"), "p4c" if shutil.which(P4C) else "builtin")
+    compiled = load_program(Path(__file__).with_suffix(".p4"), "p4c" if real_tool(P4C) else "builtin")
     with tempfile.TemporaryDirectory(prefix="closlab-") as folder:
         program = Path(folder, "program.json")
         program.write_bytes(compiled.json)

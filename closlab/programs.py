@@ -3,7 +3,6 @@
 import json
 import os
 import shlex
-import shutil
 import subprocess
 import tempfile
 from functools import cache
@@ -14,6 +13,7 @@ from closlab.compiler import Compiled, compile_program
 from closlab.errors import InputError
 from closlab.proto import p4i
 from closlab.support.cache import cached, content_hash, place_of, writing_to_cache
+from closlab.support.real_tools import not_found, real_tool
 from closlab.version import VERSION
 
 COMPILERS = ("builtin", "p4c")
@@ -49,9 +49,9 @@ def load_program(path: Path, compiler: str = "builtin") -> Compiled:
 
 def compiler_for_bmv2() -> tuple[str, list[str]]:
     """Returns the compiler for BMv2 when none is named: p4c, or else the built-in one with a warning."""
-    if shutil.which(P4C):
+    if real_tool(P4C):
         return "p4c", []
-    return "builtin", [f"{P4C} is not on PATH, so the built-in compiler compiled the P4 for BMv2"]
+    return "builtin", [f"{not_found(P4C)}, so the built-in compiler compiled the P4 for BMv2"]
 
 
 def compiler_version(compiler: str) -> str:
@@ -138,9 +138,9 @@ def _fingerprint(compiler: str) -> str:
 
 
 def _p4c_path() -> str:
-    if path := shutil.which(P4C):
+    if path := real_tool(P4C):
         return path
-    raise InputError(f"{P4C} is not on PATH: install p4c, or use `--compiler builtin`")
+    raise InputError(f"{not_found(P4C)}: install p4c, or use `--compiler builtin`")
 
 
 def _run_p4c(path: Path) -> Compiled:

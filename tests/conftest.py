@@ -2,7 +2,6 @@
 
 import gc
 import os
-import shutil
 import signal
 import subprocess
 import sys
@@ -15,6 +14,7 @@ import pytest
 import closlab
 from closlab.cli import run_command
 from closlab.errors import InputError
+from closlab.support.real_tools import real_tool
 
 WARNINGS = "-Wall -Wextra -Werror"
 
@@ -45,7 +45,7 @@ def pytest_collection_finish():
 def pytest_runtest_setup(item):
     if item.get_closest_marker("bmv2"):
         for tool in ("p4c-bm2-ss", "simple_switch_grpc"):
-            if not shutil.which(tool):
+            if not real_tool(tool):
                 pytest.skip(f"{tool} is not on PATH")
     if item.get_closest_marker("mininet"):
         from closlab.targets.mininet.requirements import sandbox_command

@@ -37,7 +37,7 @@ COMMANDS = {
     "exec": Command("cli.fabrics", "execute"),
     "isolated": Command("cli.fabrics", "isolated"),
     "compile": Command(
-        "p4tools.compile", "main", "Compile P4_16 to BMv2 JSON and P4Info; takes p4c-bm2-ss's flags."
+        "p4tools.compile", "main", "Compile P4_16 to BMv2 JSON and P4Info; takes p4c's flags."
     ),
     "stf": Command("p4tools.stf.command", "main", "Run a packet test in p4c's STF format."),
     "switch": Command(
@@ -45,6 +45,9 @@ COMMANDS = {
     ),
     "cli": Command(
         "p4tools.cli", "main", "Control one switch over Thrift; takes simple_switch_CLI's commands."
+    ),
+    "stand-ins": Command(
+        "p4tools.stand_ins.command", "main", "Put closlab on your PATH under the names of p4c and BMv2."
     ),
     "shell": Command(
         "p4tools.shell.command", "main", "Open p4runtime-shell on a switch of a running fabric."

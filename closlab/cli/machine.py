@@ -2,7 +2,6 @@
 
 import json
 import os
-import shutil
 from collections.abc import Callable
 
 import typer
@@ -113,6 +112,8 @@ def _bmv2() -> str:
 
 
 def _program(name: str, remedy: str) -> str:
-    if path := shutil.which(name):
+    from closlab.support.real_tools import real_tool
+
+    if path := real_tool(name):
         return path
     raise InputError(remedy)

@@ -13,12 +13,17 @@ CORE = Path(__file__).with_name("core")
 HEADERS = ("api.h", "nic/api.h", "jobs/api.h", "threads/api.h", "fast_forward/api.h", "sim/out_of_memory.h")
 
 
+def build_core(sources: dict[str, str] | None = None) -> Path:
+    """Returns the path of the core's library, which is built unless it is in the cache."""
+    return build_library("engine", sources or read_sources(CORE), ["core.c"])
+
+
 @cache
 def core() -> tuple[Any, Any]:
     """cffi's view of the core's `HEADERS`, and the library."""
     sources = read_sources(CORE)
     ffi = load_ffi("".join(sources[name] for name in HEADERS))
-    return ffi, ffi.dlopen(str(build_library("engine", sources, ["core.c"])))
+    return ffi, ffi.dlopen(str(build_core(sources)))
 
 
 class Library:

@@ -6,7 +6,7 @@ import struct
 import threading
 import time
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 from pathlib import Path
 from typing import Any
 
@@ -69,12 +69,15 @@ class WallEngine(Engine):
         self.lib.wall_detach(self.handle, port)
 
     def record(self, port: int, received: Path, sent: Path) -> None:
-        """Writes the frames of an attached port with no peer to two pcap files, with the time of day."""
+        """Writes the frames of an attached port with no peer to two pcap files or one, with the time of day."""
         try:
-            with received.open("wb", buffering=0) as first, sent.open("wb", buffering=0) as second:
-                first.write(_PCAP_HEADER)
-                second.write(_PCAP_HEADER)
-                self.lib.wall_record(self.handle, port, os.dup(first.fileno()), os.dup(second.fileno()))
+            with ExitStack() as stack:
+                files = {path: stack.enter_context(path.open("wb", buffering=0)) for path in {received, sent}}
+                for file in files.values():
+                    file.write(_PCAP_HEADER)
+                self.lib.wall_record(
+                    self.handle, port, *(os.dup(files[p].fileno()) for p in (received, sent))
+                )
         except OSError as error:
             raise RunError(f"can't write {error.filename or received.parent}: {error.strerror}") from None
 

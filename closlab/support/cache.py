@@ -38,11 +38,15 @@ def place_of(kind: str, inputs: Iterable[bytes | str]) -> Path:
 
 
 def cached(kind: str, inputs: Iterable[bytes | str], build: Callable[[Path], None]) -> Path:
-    """Returns the folder that `build` fills for these inputs, and calls `build` only if it isn't there yet.
+    """Returns the folder that `build` fills for these inputs, and calls `build` only if it isn't there yet."""
+    return fill_once(place_of(kind, inputs), build)
+
+
+def fill_once(folder: Path, build: Callable[[Path], object]) -> Path:
+    """Returns a folder of the cache, which `build` fills unless it is there.
 
     A folder appears by one rename, whole or not at all, so runs can race for it or be killed.
     """
-    folder = place_of(kind, inputs)
     if folder.is_dir():
         return folder
     with writing_to_cache():

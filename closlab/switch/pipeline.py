@@ -6,7 +6,7 @@ import math
 import mmap
 import re
 import struct
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from functools import lru_cache, partial
 from typing import Any, TypeVar
 
@@ -130,8 +130,10 @@ class Pipeline:
         self._sessions = ffi.addressof(self._switch, "sessions")
         self._clock = ffi.cast("uint64_t **", chassis_address)  # a `Chassis` starts with `now_ps`
         self.address = address_of(self._switch)
-        self._use_general_build = partial(program.library.switch_start, self._switch)
+        self._use_general_build: Callable[[], None] = partial(program.library.switch_start, self._switch)
         self._use_general_build()
+        if program.layout.probes:  # a traced build is never fitted, and starting it again would remove a tap
+            self._use_general_build = lambda: None
         for place, call in _initial_defaults(program):
             self._words[place] = call
         for name, table in program.tables.items():

@@ -1,6 +1,5 @@
 """The client against the real switch."""
 
-import shutil
 import subprocess
 from functools import partial
 
@@ -9,10 +8,11 @@ import pytest
 from closlab.controller.runtime import Client
 from closlab.controller.runtime.grpc_channel import GrpcChannel
 from closlab.programs import load_program
+from closlab.support.real_tools import real_tool
 from tests.p4runtime.rig import DEVICE, PROBE
 from tests.p4runtime.scenario import exercise
 
-MISSING = [tool for tool in ("p4c-bm2-ss", "simple_switch_grpc", "unshare") if not shutil.which(tool)]
+MISSING = [tool for tool in ("p4c-bm2-ss", "simple_switch_grpc", "unshare") if not real_tool(tool)]
 pytestmark = [
     pytest.mark.bmv2,
     pytest.mark.skipif(bool(MISSING), reason=f"not on PATH: {', '.join(MISSING)}"),

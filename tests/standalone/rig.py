@@ -74,11 +74,13 @@ class Rig:
     def wait_for(self, words):
         return next((line for line in self.process.stdout if words in line), "")
 
-    def start(self, *flags):
-        """A programmed switch that joins ports 0 and 7."""
+    def start(self, *flags, program=True):
+        """A switch whose program joins ports 0 and 7."""
         assert self.launch(*flags, "--no-p4", "--device-id", "3", "--", "--grpc-server-addr", self.address)
         self.client = Client(partial(GrpcChannel, self.address), device_id=3)
         self.client.become_primary()
+        if not program:
+            return
         self.client.install(self.program.p4info, self.program.json)
         self.wire(0, 7)
         self.wire(7, 0)

@@ -15,7 +15,14 @@ def test_the_tutorials_command_line(tmp_path):
     assert options.interfaces == {1: "s1-eth1", 3: "s1-eth3"}
     assert (options.program, options.pcap, options.device_id) == (Path("basic.json"), tmp_path, 2)
     assert (options.address, options.cpu_port, options.drop_port) == ("0.0.0.0:50051", 255, 511)
-    assert options.ignored == ["--thrift-port", "--nanolog", "--debugger"]
+    assert options.ignored == ["--nanolog", "--debugger"]
+    assert (options.thrift_port, options.priority_queues, options.logs_packets) == (9090, 8, True)
+
+
+def test_simple_switch_has_no_p4runtime_one_queue_and_no_swap():
+    options = parse_options(["a.json", "--log-console", "-L", "info"], grpc=False)
+    assert (options.address, options.priority_queues, options.may_swap) == (None, 1, False)
+    assert not options.logs_packets
 
 
 def test_values_may_be_joined_to_their_flags():

@@ -56,9 +56,7 @@ def programmed(command):
     """Yields a switch that runs copies.p4, and the path of its socket."""
     program = load_program(Path(__file__).with_name("copies.p4"))
     with tempfile.TemporaryDirectory(prefix="closlab-") as folder:
-        flags = (
-            f"--no-p4 --device-id 3 --log-level error --packet-in ipc://{folder}/frames --thrift-port 9090"
-        )
+        flags = f"--no-p4 --device-id 3 --log-level error --packet-in ipc://{folder}/frames"
         command = [*command, *flags.split(), "--", "--grpc-server-addr", f"unix:{folder}/p4rt"]
         with subprocess.Popen(command, stdout=subprocess.PIPE, stderr=subprocess.PIPE, text=True) as process:
             try:
@@ -106,7 +104,6 @@ def test_frames_come_and_go_over_the_socket():
             pair.receive()
             process.terminate()  # while the switch waits to send the other replicas
             assert process.wait(60) == 0
-        ignored, refused = process.stderr
-        assert "ignoring --thrift-port" in ignored
+        (refused,) = process.stderr
         assert "too long" in refused
         assert not Path(path).exists()

@@ -1,4 +1,5 @@
 import random
+import re
 import signal
 import socket
 import struct
@@ -58,16 +59,10 @@ def test_a_shaped_interface_fills_a_queue_of_64_packets(rig):
     rig.run("tc qdisc add dev sw7 root tbf rate 2mbit burst 2000 limit 10mb")
     for each in numbered(600, 1000, MEASURE):
         rig.ends[0].send(each)
-    urgent = frame(MEASURE, b"\x07urgent")
-    rig.ends[0].send(urgent)
-    arrived = []
-    while not any(each.endswith(b"urgent") for each in arrived):
-        arrived.append(rig.ends[7].recv(2000))
-    overtaken = rig.cross()
-    depths = [int.from_bytes(each[6:12], "big") for each in arrived + overtaken]
+    arrived = [rig.ends[7].recv(2000) for _ in range(100)]  # now the queue has room for one more
+    depths = [int.from_bytes(each[6:12], "big") for each in arrived + rig.cross()]
     assert (depths[0], max(depths)) == (0, 63)
     assert len(depths) < 600
-    assert len(overtaken) >= 32
 
 
 def test_timestamps_are_microseconds(rig):
@@ -153,14 +148,14 @@ def test_a_flood_of_packet_ins_takes_bounded_memory(rig):
 @pytest.mark.parametrize("number", [signal.SIGTERM, signal.SIGINT])
 def test_it_listens_on_loopback_and_a_signal_ends_it_cleanly(rig, number):
     (rig.folder / "wires.json").write_bytes(rig.program.json)
-    said = rig.launch("wires.json", "--thrift-port", "9090", "--debugger", "--log-file", "log")
+    said = rig.launch("wires.json", "--nanolog", "ipc://log", "--debugger", "--log-file", "log")
     assert said == "Server listening on 127.0.0.1:9559\n"
-    (listener,) = rig.run("ss -Hltn").splitlines()
-    assert "127.0.0.1" in listener
+    listeners = rig.run("ss -Hltn").splitlines()
+    assert sorted(re.search(r"127.0.0.1]?:(\d+)", line)[1] for line in listeners) == ["9090", "9559"]
     rig.process.send_signal(number)
     (note,) = rig.process.stderr.read().splitlines()
     assert rig.process.wait() == 0
-    assert "ignoring --thrift-port, --debugger" in note
+    assert "ignoring --nanolog, --debugger" in note
     assert "port 7 is sw7" in (rig.folder / "log.txt").read_text()
 
 

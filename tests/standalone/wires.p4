@@ -52,7 +52,7 @@ control Out(inout headers_t hdr, inout metadata_t meta, inout standard_metadata_
     apply {
         if (hdr.probe.isValid()) {
             hdr.ethernet.src = (bit<48>) std.enq_qdepth;
-            hdr.ethernet.dst = std.ingress_global_timestamp;
+            hdr.ethernet.dst = std.egress_global_timestamp;
         }
     }
 }

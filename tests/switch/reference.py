@@ -2,13 +2,14 @@
 
 import contextlib
 import os
-import shutil
 import struct
 import subprocess
 import sys
 import time
 from collections.abc import Callable, Iterator
 from pathlib import Path
+
+from closlab.support.real_tools import real_tool
 
 TOOLS = ("p4c-bm2-ss", "simple_switch", "simple_switch_CLI", "unshare", "nsenter")
 INPUT_PORT = 7
@@ -28,7 +29,7 @@ os.execvp(sys.argv[1], sys.argv[1:])
 
 def obstacle() -> str | None:
     """Why BMv2 can't be run here, if it can't."""
-    if missing := [tool for tool in TOOLS if not shutil.which(tool)]:
+    if missing := [tool for tool in TOOLS if not real_tool(tool)]:
         return f"not on PATH: {', '.join(missing)}"
     if subprocess.run(["unshare", "-Urn", "true"], capture_output=True).returncode:
         return "this user can't make network namespaces"

@@ -108,7 +108,8 @@ typedef struct EngineStatus {
     uint32_t open_flows;      // and jobs
     int32_t capture_errno;
     uint64_t wire_frames, late_frames, worst_late_ps, kernel_drops;  // on the wall clock
-    uint64_t slipped_ps;  // that the wall clock was set back by, to wait for the engine
+    uint64_t slipped_ps;      // that the wall clock was set back by, to wait for the engine
+    uint64_t priority_drops;  // of packets whose priority has no queue, on the wall clock (switch/limits.c)
 } EngineStatus;
 
 // The outbox is a run of these, each followed by its bytes and padded to a multiple of eight.
@@ -138,6 +139,11 @@ void switch_generate(Engine *, uint32_t node, const uint8_t *frame, uint32_t len
 void switches_path_changes(const Engine *, uint64_t *by_flow);
 void switches_expect_moves(Engine *);  // before multihomed hosts may move queue pairs to other leaves
 
+// Gives a switch BMv2's queues: this many for each port, each for this many packets (switch/limits.c).
+void switch_limit_queues(Engine *, uint32_t node, uint32_t priorities, uint32_t packets);
+void queue_limit_depth(Engine *, QueueName, uint32_t packets);
+void queue_limit_rate(Engine *, QueueName, uint64_t interval_ps);  // between two packets; 0 for no limit
+
 // A switch starts with PFC. These two return 0 for a name that they don't know, and come before its links are
 // configured.
 int flow_control_choose(Engine *, uint32_t node, const char *name);
@@ -161,6 +167,7 @@ void capture_close(Engine *);
 int wall_open(Engine *, double dilation, uint64_t tolerance_ps);
 int wall_attach(Engine *, uint32_t port, int packet_socket);  // the engine owns the socket from now on
 void wall_detach(Engine *, uint32_t port);
+void wall_keep_frames_queued(Engine *, uint32_t port);  // hands the kernel as few at a time as it can
 void wall_record(Engine *, uint32_t port, int received_file, int sent_file);
 void wall_start(Engine *);  // from the time that the engine has reached
 uint64_t wall_now(const Engine *);

@@ -29,6 +29,7 @@
 #include "switch/uplinks.c"
 #include "switch/switch.c"
 #include "switch/holding.c"
+#include "switch/limits.c"
 #include "switch/generators.c"
 #include "flow_control/all.c"
 #include "flow_control/choice.c"

@@ -237,6 +237,7 @@ struct Node {
     Map held_queues;   // by their numbers (switch/holding.c)
     uint64_t stale_before_ps;
     Nic nic;
+    struct QueueLimits *limits;  // NULL unless the switch stands in for BMv2 (switch/limits.c)
 };
 
 // Frames that wait to be written to their capture files (link/capture.c).
@@ -311,6 +312,7 @@ static INLINED Packet *switch_dequeue(Engine *, Port *, unsigned queue, bool pla
 static INLINED void arrive(Engine *, Packet *, bool at_host);
 static void holding_take(Engine *, Node *, Packet *, unsigned kind);
 static void holding_drop_all(Engine *, Node *);
+static void limits_drop_all(Node *);
 static void stall_due(Engine *, Timer *);
 static void wall_send(Engine *, Packet *);
 static void wall_free(Engine *);

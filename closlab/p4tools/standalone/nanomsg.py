@@ -31,8 +31,9 @@ log = logging.getLogger(__package__)
 class NanomsgChassis(Bench):
     """Serves one client at a time until `cleanup` is closed. Each frame runs to its end before the next is read."""
 
-    def __init__(self, path: Path, cpu_port: int | None, cleanup: ExitStack) -> None:
+    def __init__(self, path: Path, cpu_port: int | None, priorities: int, cleanup: ExitStack) -> None:
         super().__init__()
+        self._settings.priorities = priorities
         self.cpu_port = _NO_PORT if cpu_port is None else cpu_port
         files = {**sources(), **read_sources(Path(__file__).parent)}
         self._transport = _ffi.dlopen(str(build_library("switch-nanomsg", files, ["nanomsg.c"])))
@@ -41,7 +42,7 @@ class NanomsgChassis(Bench):
         self._client: socket.socket | None = None
         self._descriptor = _NO_CLIENT  # the client's, once it has been greeted
         self._closing = False
-        self._failure: Exception | None = None
+        self._failure: BaseException | None = None
         self._lock = threading.RLock()
         self._started_ns = time.monotonic_ns()
 
@@ -58,6 +59,10 @@ class NanomsgChassis(Bench):
         for each in filter(None, (self._server, self._client)):
             with suppress(OSError):
                 each.shutdown(socket.SHUT_RDWR)
+
+    def fail(self, error: BaseException) -> None:
+        """Makes `check` raise this error."""
+        self._failure = error
 
     def check(self) -> None:
         """Runs the timers that are due, and raises whatever has stopped the forwarding. Call it often."""
@@ -122,6 +127,26 @@ class NanomsgChassis(Bench):
         finally:
             with self._lock:
                 self._descriptor = _NO_CLIENT
+
+
+class NoHardware:
+    """What Thrift's clients find of ports and queues: there are none."""
+
+    def set_queue_depth(self, port: int | None, priority: int | None, packets: int) -> None:
+        """Takes any depth, since no frame ever waits."""
+
+    def set_queue_rate(self, port: int | None, priority: int | None, packets_per_s: int) -> None:
+        if packets_per_s:
+            raise InputError("with --packet-in no frame waits, so a queue can't have a rate")
+
+    def add_port(self, port: int, interface: str, pcap: Path | None) -> None:
+        raise InputError("with --packet-in the switch has no interfaces")
+
+    def remove_port(self, port: int) -> None:
+        raise InputError("with --packet-in the switch has no interfaces")
+
+    def ports(self) -> list[tuple[int, str, bool]]:
+        return []
 
 
 def _listen(path: Path, cleanup: ExitStack) -> socket.socket:

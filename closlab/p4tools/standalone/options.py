@@ -1,4 +1,4 @@
-"""`simple_switch_grpc`'s command line."""
+"""The command lines of `simple_switch` and `simple_switch_grpc`."""
 
 import argparse
 from dataclasses import dataclass
@@ -7,23 +7,21 @@ from typing import NoReturn
 
 from closlab.engine.chassis import DROP_PORT
 from closlab.errors import InputError
+from closlab.p4tools.standalone.log_format import LEVELS
 from closlab.version import VERSION
 
+LOOPBACK = "127.0.0.1"
 DEFAULT_ADDRESS = "127.0.0.1:9559"
 HIGHEST_PORT = 511  # v1model's port numbers have 9 bits
 QUEUES = 8
-LOG_LEVELS = ("trace", "debug", "info", "warn", "error", "off")
 
 # BMv2's flags for what this switch lacks, and whether each takes a value. Packets fare the same without them.
 _IGNORED = {
-    "--thrift-port": True,
     "--nanolog": True,
-    "--notifications-addr": True,
     "--debugger": False,
     "--debugger-addr": True,
     "--dump-packet-data": True,
     "--max-port-count": True,
-    "--disable-swap": False,
     "--max-mc-groups": True,
     "--max-l1-entries": True,
     "--max-l2-entries": True,
@@ -34,7 +32,7 @@ _NO_SUCH_PORTS = "give -i PORT@INTERFACE or --packet-in ipc://PATH"
 _REFUSED = {
     "--use-files": _NO_SUCH_PORTS,
     "--dp-grpc-server-addr": _NO_SUCH_PORTS,
-    "--restore-state": "write the state through P4Runtime",
+    "--restore-state": "write the state through Thrift or P4Runtime",
     "--load-modules": "only v1model's own externs exist",
     "--grpc-server-ssl": _NO_TLS,
     "--grpc-server-cacert": _NO_TLS,
@@ -52,7 +50,12 @@ class Options:
     interfaces: dict[int, str]
     packet_in: Path | None
     device_id: int
-    address: str
+    address: str | None  # of P4Runtime, if the switch serves it
+    thrift_ip: str
+    thrift_port: int | None
+    notifications: str | None
+    may_swap: bool
+    priority_queues: int
     cpu_port: int | None
     drop_port: int
     pcap: Path | None
@@ -63,10 +66,23 @@ class Options:
     log_files: int
     ignored: list[str]
 
+    @property
+    def logs_packets(self) -> bool:
+        """Whether the log shows each packet's steps, which takes a slower build of the program."""
+        return bool(self.log_console or self.log_file) and self.log_level in ("trace", "debug")
 
-def parse_options(argv: list[str]) -> Options:
-    """Parses the flags. BMv2 wants its target's flags after `--`, but here any flag may be on either side."""
-    given = vars(_parser().parse_args([word for word in argv if word != "--"]))
+    @property
+    def asks_for_thrift(self) -> bool:
+        """Whether any of Thrift's flags is given."""
+        return (self.thrift_ip, self.thrift_port, self.notifications) != (LOOPBACK, None, None)
+
+
+def parse_options(argv: list[str], grpc: bool = True) -> Options:
+    """Parses the flags of `simple_switch_grpc`, or without `grpc` those of `simple_switch`.
+
+    BMv2 wants its target's flags after `--`, but here any flag may be on either side.
+    """
+    given = vars(_parser(grpc).parse_args([word for word in argv if word != "--"]))
     for flag, remedy in _REFUSED.items():
         if flag in given:
             raise InputError(f"{flag} is not supported: {remedy}")
@@ -87,6 +103,11 @@ def parse_options(argv: list[str]) -> Options:
         packet_in=given["packet_in"],
         device_id=given["device_id"],
         address=given["grpc_server_addr"],
+        thrift_ip=given["thrift_ip"],
+        thrift_port=given["thrift_port"],
+        notifications=given["notifications_addr"],
+        may_swap=(grpc or given["enable_swap"]) and not given["disable_swap"],
+        priority_queues=given["priority_queues"],
         cpu_port=given["cpu_port"],
         drop_port=given["drop_port"],
         pcap=pcap,
@@ -121,10 +142,10 @@ def _ipc_path(text: str) -> Path:
     return Path(text.removeprefix("ipc://"))
 
 
-def _parser() -> argparse.ArgumentParser:
+def _parser(grpc: bool) -> argparse.ArgumentParser:
     parser = _Parser(
-        prog="closlab switch",
-        description="Runs one P4 switch, in place of simple_switch_grpc.",
+        prog="closlab switch" if grpc else "closlab-switch",
+        description=f"Runs one P4 switch, in place of simple_switch{'_grpc' * grpc}.",
         epilog=f"Accepted and ignored: {', '.join(_IGNORED)}.",
     )
     add = parser.add_argument
@@ -133,15 +154,28 @@ def _parser() -> argparse.ArgumentParser:
     add("--no-p4", action="store_true", help="wait for a program from a controller")
     add("-i", "--interface", action="append", default=[], metavar="PORT@NAME", help="attach an interface")
     add("--packet-in", type=_ipc_path, metavar="ipc://PATH", help="use a nanomsg socket, not interfaces")
-    add("--device-id", type=size, default=0, metavar="N", help="P4Runtime's device id (default 0)")
-    add("--grpc-server-addr", default=DEFAULT_ADDRESS, metavar="ADDRESS", help="default %(default)s")
+    add("--device-id", type=size, default=0, metavar="N", help="default 0")
+    address = DEFAULT_ADDRESS if grpc else None
+    add(
+        "--grpc-server-addr",
+        default=address,
+        metavar="ADDRESS",
+        help=f"for P4Runtime (default {address or 'none'})",
+    )
+    add("--thrift-port", type=_Number(0, 65535), metavar="PORT", help="default 9090")
+    add("--thrift-ip", default=LOOPBACK, metavar="ADDRESS", help="default %(default)s")
+    add("--notifications-addr", metavar="ADDRESS", help="where digests and idle entries are published")
+    add("--enable-swap", action="store_true", help="let Thrift's clients load another program")
+    add("--disable-swap", action="store_true", help="forbid that")
     add("--cpu-port", type=port, metavar="PORT", help="for packet-in and packet-out (default none)")
     add("--drop-port", type=port, default=DROP_PORT, metavar="PORT", help="default %(default)s")
-    add("--priority-queues", type=_Number(1, QUEUES), metavar="N", help=f"every port has {QUEUES} anyway")
+    add(
+        "--priority-queues", type=_Number(1, QUEUES), default=1, metavar="N", help="for each port (default 1)"
+    )
     add("--pcap", nargs="?", const=Path(), type=Path, metavar="DIR", help="write NAME_{in,out}.pcap")
     add("--log-console", action="store_true", help="log to standard output")
     add("--log-file", metavar="NAME", help="log to NAME.txt")
-    add("-L", "--log-level", choices=LOG_LEVELS, default="trace", metavar="LEVEL", help=", ".join(LOG_LEVELS))
+    add("-L", "--log-level", choices=LEVELS, default="trace", metavar="LEVEL", help=", ".join(LEVELS))
     add("--log-flush", action="store_true", help="the log is always flushed")
     add(
         "--log-file-max-size",

@@ -3,23 +3,24 @@
 import logging
 import os
 import secrets
+from collections.abc import Callable
 from contextlib import ExitStack
-from pathlib import Path
 
 from closlab.engine import EngineChassis, WallEngine
 from closlab.engine.chassis import Chassis
 from closlab.errors import InputError
-from closlab.p4tools.standalone.interfaces import has_link, open_interface
-from closlab.p4tools.standalone.nanomsg import NanomsgChassis
+from closlab.p4tools.standalone.log_format import OUT_OF_RANGE
+from closlab.p4tools.standalone.nanomsg import NanomsgChassis, NoHardware
 from closlab.p4tools.standalone.options import QUEUES, Options
-from closlab.support.status import StatusError
+from closlab.p4tools.standalone.ports import NODE, NUMBERS, Ports
+from closlab.p4tools.standalone.servers import start_servers
+from closlab.proto import p4r
+from closlab.support.status import Code, StatusError
 from closlab.switch.description import Logged
-from closlab.switch.p4runtime import Service
-from closlab.switch.p4runtime.server import serve
+from closlab.switch.p4runtime.device import NO_PIPELINE
+from closlab.switch.p4runtime.service import Service, _Installed
 
 TICK_PS = 1_000_000
-QUEUE_PACKETS = 64
-_NODE = 0
 _NO_PORT = 2**32 - 1
 _NO_LIMIT = 2**40
 
@@ -29,16 +30,14 @@ log = logging.getLogger(__package__)
 class _Chassis(EngineChassis):
     """As on BMv2, a switch without a CPU port drops packet-outs."""
 
-    def __init__(self, engine: WallEngine, numbers: range, cpu_port: int | None) -> None:
+    def __init__(self, engine: WallEngine, cpu_port: int | None) -> None:
         self._has_cpu_port = cpu_port is not None
         super().__init__(
             engine,
-            _NODE,
-            ports=len(numbers),
-            lowest_number=numbers.start,
+            NODE,
+            ports=len(NUMBERS),
             cpu_port=_NO_PORT if cpu_port is None else cpu_port,
             tick_ps=TICK_PS,
-            queue_packets=QUEUE_PACKETS,
             pool_bytes=_NO_LIMIT,
             lossy_alpha=1,
         )
@@ -48,34 +47,64 @@ class _Chassis(EngineChassis):
             super().packet_out(frame)
 
 
+class _Service(Service):
+    """Runs the program that the flags name, and logs its packets if they ask for that."""
+
+    def __init__(
+        self, chassis: Chassis, options: Options, on_failure: Callable[[BaseException], None]
+    ) -> None:
+        super().__init__(chassis, options.device_id, secrets.randbits(63), options.drop_port)
+        self.on_log = _log_message
+        self.traced = options.logs_packets
+        if self.traced:
+            from closlab.p4tools.standalone.packet_log import PacketLog  # slow to import
+
+            self._packet_log = PacketLog(options.priority_queues, on_failure)
+        if path := options.program:
+            try:
+                self.start(path.read_bytes())
+            except OSError as error:
+                raise InputError(f"{path}: {error.strerror}") from None
+            except StatusError as error:
+                raise InputError(f"{path}: {error.message}") from None
+
+    def get_pipeline(
+        self, request: p4r.GetForwardingPipelineConfigRequest
+    ) -> p4r.GetForwardingPipelineConfigResponse:
+        """Without a config BMv2 answers with an error, where the specification has an empty answer."""
+        response = super().get_pipeline(request)
+        if not response.HasField("config"):
+            raise StatusError(Code.FAILED_PRECONDITION, NO_PIPELINE)
+        return response
+
+    def _commit(self, installed: _Installed) -> None:
+        super()._commit(installed)
+        if self.traced:
+            self._packet_log.follow(installed.state.pipeline)
+
+
 class InterfaceSwitch:
-    """Forwards between interfaces, and serves P4Runtime, until `cleanup` is closed."""
+    """Forwards between interfaces, and serves its clients, until `cleanup` is closed."""
 
     def __init__(self, options: Options, cleanup: ExitStack) -> None:
-        self._interfaces = options.interfaces
         self._down: set[int] = set()
         self._capture_failed = False
-        sockets = {
-            port: cleanup.enter_context(open_interface(name)) for port, name in options.interfaces.items()
-        }
-        # A number in between that has no interface is a port whose link is down.
-        numbers = range(min(sockets, default=0), max(sockets, default=0) + 1)
+        self._has_told_of_priorities = options.logs_packets
         self._engine = engine = WallEngine(
-            1, _NO_LIMIT, nodes=1, ports=len(numbers), strict=2**QUEUES - 1, slot_shift=24, slot_bits=10
+            1, _NO_LIMIT, nodes=1, ports=len(NUMBERS), strict=2**QUEUES - 1, slot_shift=24, slot_bits=10
         )
         cleanup.callback(engine.close)
-        chassis = _Chassis(engine, numbers, options.cpu_port)
-        self._service = engine.listeners[_NODE] = _new_service(chassis, options)
-        for port, opened in sockets.items():
-            index, name = numbers.index(port), options.interfaces[port]
-            engine.attach(index, opened)
-            engine.lib.port_configure(engine.handle, index, engine.new("LinkConfig", up=True))
+        chassis = _Chassis(engine, options.cpu_port)
+        self._ports = Ports(engine, options.priority_queues, options.cpu_port)
+        for port, name in options.interfaces.items():
+            pcaps = None
             if options.pcap:
-                engine.record(index, options.pcap / f"{name}_in.pcap", options.pcap / f"{name}_out.pcap")
-            log.info("port %d is %s", port, name)
+                pcaps = options.pcap / f"{name}_in.pcap", options.pcap / f"{name}_out.pcap"
+            self._ports.attach(port, name, pcaps)
+        self._service = engine.listeners[NODE] = _Service(chassis, options, engine.fail)
         self.check()
         engine.start()
-        _serve(self._service, options.address, cleanup)
+        start_servers(self._service, chassis, self._ports, options, cleanup)
 
     def check(self) -> None:
         """Follows the links' state, and raises whatever has stopped the engine. Call it often."""
@@ -84,7 +113,10 @@ class InterfaceSwitch:
         if self._engine.status.capture_errno and not self._capture_failed:
             self._capture_failed = True
             log.error("--pcap is incomplete: %s", os.strerror(self._engine.status.capture_errno))
-        down = {port for port, name in self._interfaces.items() if not has_link(name)}
+        if self._engine.status.priority_drops and not self._has_told_of_priorities:
+            self._has_told_of_priorities = True
+            log.error("%s; start the switch with a larger --priority-queues", OUT_OF_RANGE)
+        down = {port for port, _, is_up in self._ports.ports() if not is_up}
         for port in sorted(down ^ self._down):
             self._service.set_port_status(port, up=port not in down)
             log.info("port %d is %s", port, "down" if port in down else "up")
@@ -92,43 +124,21 @@ class InterfaceSwitch:
 
 
 class NanomsgSwitch:
-    """Forwards the frames of `--packet-in`, and serves P4Runtime, until `cleanup` is closed."""
+    """Forwards the frames of `--packet-in`, and serves its clients, until `cleanup` is closed."""
 
-    def __init__(self, path: Path, options: Options, cleanup: ExitStack) -> None:
-        chassis = NanomsgChassis(path, options.cpu_port, cleanup)
+    def __init__(self, options: Options, cleanup: ExitStack) -> None:
+        assert options.packet_in
+        chassis = NanomsgChassis(options.packet_in, options.cpu_port, options.priority_queues, cleanup)
         self.check = chassis.check
-        chassis.listener = service = _new_service(chassis, options)
+        chassis.listener = service = _Service(chassis, options, chassis.fail)
         chassis.start()
-        _serve(service, options.address, cleanup)
-        cleanup.callback(chassis.disconnect)  # first, since the server's calls may be waiting for the chassis
+        start_servers(service, chassis, NoHardware(), options, cleanup)
+        cleanup.callback(chassis.disconnect)  # first, since the servers' calls may be waiting for the chassis
 
 
 def start_switch(options: Options, cleanup: ExitStack) -> InterfaceSwitch | NanomsgSwitch:
     """Starts the kind of switch that the flags ask for."""
-    if options.packet_in:
-        return NanomsgSwitch(options.packet_in, options, cleanup)
-    return InterfaceSwitch(options, cleanup)
-
-
-def _new_service(chassis: Chassis, options: Options) -> Service:
-    service = Service(chassis, options.device_id, secrets.randbits(63), options.drop_port)
-    service.on_log = _log_message
-    if path := options.program:
-        try:
-            service.start(path.read_bytes())
-        except OSError as error:
-            raise InputError(f"{path}: {error.strerror}") from None
-        except StatusError as error:
-            raise InputError(f"{path}: {error.message}") from None
-    return service
-
-
-def _serve(service: Service, address: str, cleanup: ExitStack) -> None:
-    """Starts the P4Runtime server. This comes last, as scripts wait for it."""
-    server = cleanup.enter_context(serve([service], address))
-    if server.port:
-        address = f"{address.rpartition(':')[0]}:{server.port}"
-    print(f"Server listening on {address}", flush=True)  # BMv2's words, which scripts look for
+    return (NanomsgSwitch if options.packet_in else InterfaceSwitch)(options, cleanup)
 
 
 def _log_message(logged: Logged) -> None:

@@ -21,10 +21,14 @@ def word_count(probe: Probe) -> int:
     return 1 + sum(words_for(reading.width) for reading in probe.readings)
 
 
-def _numbers(readings: Sequence[Reading], words: Sequence[int]) -> list[int]:
+def numbers_in(readings: Sequence[Reading], words: Sequence[int]) -> list[int]:
+    """Returns the value of each reading, from the words that a probe reports after its index."""
     numbers, unread = [], iter(words)
     for reading in readings:
-        number = sum(next(unread) << 64 * place for place in range(words_for(reading.width)))
+        if 0 < reading.width <= 64:
+            number = next(unread)
+        else:
+            number = sum(next(unread) << 64 * place for place in range(words_for(reading.width)))
         is_negative = reading.signed and number >> reading.width - 1
         numbers.append(number - (1 << reading.width) if is_negative else number)
     return numbers
@@ -86,7 +90,7 @@ class Interpreter:
         return steps
 
     def _step(self, probe: Probe, words: list[int], near: Source | None, pipeline: Pipeline) -> Step | None:
-        name, numbers = probe.name.replace("[]", f"[{words[0]}]"), _numbers(probe.readings, words[1:])
+        name, numbers = probe.name.replace("[]", f"[{words[0]}]"), numbers_in(probe.readings, words[1:])
         text = probe.source.text.rstrip("; ") if probe.source else None
         step = Step(probe.kind, name, near and self._file_name(near.file), near and near.line, text)
         readings = list(zip(probe.readings, numbers, strict=True))

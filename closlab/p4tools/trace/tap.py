@@ -40,6 +40,7 @@ class Handover(NamedTuple):
     kind: str  # enqueue, recirculate or drop
     packet: int
     port: int = 0
+    priority: int = 0
 
 
 class Pass(NamedTuple):
@@ -63,6 +64,11 @@ class Listener(Protocol):
         """Takes an exception from a callback, since it can't be raised through the engine's C."""
 
 
+def length_of(packet: int) -> int:
+    """The length of a packet that has left a pipeline."""
+    return int(_ffi.cast("Packet *", packet).length)
+
+
 def frame_of(packet: int) -> bytes:
     """The bytes of a packet that has left a pipeline."""
     found = _ffi.cast("Packet *", packet)
@@ -71,11 +77,12 @@ def frame_of(packet: int) -> bytes:
 
 
 class Tap:
-    """Intercepts one switch's calls. The caller must keep this object alive for as long as the engine runs."""
+    """Intercepts one switch's calls. The caller must keep this object alive for as long as the pipeline runs."""
 
     def __init__(self, name: str, pipeline: Pipeline, listener: Listener) -> None:
         self._name = name
         self._program = pipeline.program
+        self._probes = [(probe, word_count(probe)) for probe in pipeline.program.layout.probes]
         self._listener = listener
         self._pass = Pass([], [])
         self._originals: dict[str, Any] = {}
@@ -85,7 +92,13 @@ class Tap:
         )
         switch = _ffi.cast("Switch *", pipeline.address)
         self._replace(switch, ingress=self._ingress, reenter=self._ingress, egress=self._egress)
-        self._replace(switch.chassis, enqueue=self._enqueue, recirculate=self._recirculate, drop=self._drop)
+        self._chassis = switch.chassis
+        self._replace(self._chassis, enqueue=self._enqueue, recirculate=self._recirculate, drop=self._drop)
+
+    def close(self) -> None:
+        """Gives the chassis its own functions back, once it runs another pipeline."""
+        for name in ("enqueue", "recirculate", "drop"):
+            setattr(self._chassis, name, self._originals[name])
 
     def _replace(self, struct: Any, **functions: Callable[..., int | None]) -> None:
         for name, function in functions.items():
@@ -105,8 +118,8 @@ class Tap:
             self._program.library.switch_trace(runtime_ffi.NULL)
 
     def _report(self, number: int, words: Any) -> None:
-        probe = self._program.layout.probes[number]
-        self._pass.reports.append((probe, runtime_ffi.unpack(words, word_count(probe))))
+        probe, count = self._probes[number]
+        self._pass.reports.append((probe, runtime_ffi.unpack(words, count)))
         if len(self._pass.reports) == MOST_REPORTS:
             self._program.library.switch_trace(runtime_ffi.NULL)
 
@@ -126,7 +139,7 @@ class Tap:
         return sent
 
     def _enqueue(self, chassis: int, packet: int, port: int, priority: int) -> None:
-        self._pass.handovers.append(Handover("enqueue", packet, port))
+        self._pass.handovers.append(Handover("enqueue", packet, port, priority))
         self._originals["enqueue"](chassis, packet, port, priority)
 
     def _recirculate(self, chassis: int, packet: int) -> None:

@@ -15,6 +15,7 @@ from closlab.switch.p4runtime.stream import RunningProgram, Stream
 T = TypeVar("T")
 
 API_VERSION = "1.4.1"
+NO_PIPELINE = "No forwarding pipeline config set for this device"  # BMv2's words, which clients look for
 _END_OF_TIME_PS = 1 << 63
 
 

@@ -11,7 +11,7 @@ from closlab.switch.description import Learned, Logged
 from closlab.switch.p4runtime.binding import bind
 from closlab.switch.p4runtime.codec import invalid
 from closlab.switch.p4runtime.config import Config, check_response_type, verify
-from closlab.switch.p4runtime.device import Device, attempt_all
+from closlab.switch.p4runtime.device import NO_PIPELINE, Device, attempt_all
 from closlab.switch.p4runtime.state import State
 from closlab.switch.pipeline import Pipeline
 
@@ -167,7 +167,7 @@ class Service(Device):
     def _described(self) -> _Installed:
         installed = self._saved or self._running
         if installed is None or not installed.config.has_p4info:
-            raise StatusError(Code.FAILED_PRECONDITION, "no forwarding pipeline config has been set")
+            raise StatusError(Code.FAILED_PRECONDITION, NO_PIPELINE)
         return installed
 
     def _install(self, config: Config) -> _Installed:

@@ -26,7 +26,7 @@ ffi = load_ffi("""
     int page_add(uint64_t *, size_t);
     void pages_free(const uint64_t *, size_t);
 
-    typedef struct { uint64_t now_ps, queued_ps, drops; uint32_t enq_depth, deq_depth; } Settings;
+    typedef struct { uint64_t now_ps, queued_ps, drops; uint32_t enq_depth, deq_depth, priorities; } Settings;
     typedef struct { uint32_t is_notification, port, priority, length; uint8_t bytes[65535]; } Output;
     void *bench_new(uint64_t);
     Settings *bench_settings(void *);

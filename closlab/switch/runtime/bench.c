@@ -15,6 +15,7 @@ typedef struct List {
 typedef struct Settings {
     uint64_t now_ps, queued_ps, drops;
     uint32_t enq_depth, deq_depth;
+    uint32_t priorities;  // a packet with a higher one is dropped
 } Settings;
 
 typedef struct Bench {
@@ -73,7 +74,7 @@ static void drop(Chassis *chassis, Packet *packet) {
 }
 
 static void enqueue(Chassis *chassis, Packet *packet, uint32_t port, uint32_t priority) {
-    if (priority >= PRIORITIES) {
+    if (priority >= ((Bench *)chassis)->settings.priorities) {
         drop(chassis, packet);
         return;
     }
@@ -96,6 +97,7 @@ EXPORT Bench *bench_new(uint64_t tick_ps) {
     Bench *bench = enough(calloc(1, sizeof *bench));
     bench->chassis = (Chassis){
         &bench->settings.now_ps, tick_ps, allocate, grow, enqueue, recirculate, drop, release, notify, zeroed, NULL};
+    bench->settings.priorities = PRIORITIES;
     return bench;
 }
 

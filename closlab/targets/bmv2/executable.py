@@ -7,6 +7,7 @@ from functools import cache
 from pathlib import Path
 
 from closlab.errors import InputError
+from closlab.support.real_tools import not_found, real_tool
 
 SWITCH = "simple_switch_grpc"
 VARIABLE = "CLOSLAB_BMV2"  # names another program that takes the same flags
@@ -15,12 +16,12 @@ VARIABLE = "CLOSLAB_BMV2"  # names another program that takes the same flags
 def switch_path() -> str:
     """Returns the switch's path, or raises an `InputError` that says how to install it."""
     chosen = os.environ.get(VARIABLE, "").strip()
-    if path := shutil.which(chosen or SWITCH):
+    if path := shutil.which(chosen) if chosen else real_tool(SWITCH):
         return os.path.abspath(path)
     if chosen:
         raise InputError(f"{VARIABLE} names {chosen!r}, which is neither a program's path nor on PATH")
     raise InputError(
-        f"{SWITCH} is not on PATH: install p4lang's p4lang-bmv2 package, or build "
+        f"{not_found(SWITCH)}: install p4lang's p4lang-bmv2 package, or build "
         "https://github.com/p4lang/behavioral-model with PI, Thrift and nanomsg; `--target mininet` needs neither"
     )
 

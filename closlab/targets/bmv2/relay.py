@@ -11,7 +11,7 @@ from closlab.proto import p4i, p4r
 from closlab.support.status import Code, StatusError
 from closlab.switch.p4runtime.codec import invalid
 from closlab.switch.p4runtime.config import check_response_type, describe, json_in
-from closlab.switch.p4runtime.device import Device, attempt_all, batch_error
+from closlab.switch.p4runtime.device import NO_PIPELINE, Device, attempt_all, batch_error
 from closlab.targets.bmv2.backend import Backend
 from closlab.targets.bmv2.installed import Installed
 from closlab.targets.bmv2.pipeline import ANSWER_TIMEOUT_S, Bmv2Pipeline
@@ -148,7 +148,7 @@ class Relay(Device):
     def _described(self) -> _Program:
         self._check()
         if not (program := self._saved or self._running):
-            raise StatusError(Code.FAILED_PRECONDITION, "no forwarding pipeline config has been set")
+            raise StatusError(Code.FAILED_PRECONDITION, NO_PIPELINE)
         return program
 
     def _check(self) -> None:

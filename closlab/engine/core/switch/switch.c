@@ -281,6 +281,7 @@ void switch_attach(Engine *e, uint32_t node, void *pipeline) {
                 chassis_drop(&sw->chassis, packet);
             }
     holding_drop_all(e, sw);
+    if (sw->limits) limits_drop_all(sw);
     sw->stale_before_ps = sw->pipeline ? e->status.now_ps + 1 : 0;
     sw->pipeline = pipeline;
     if (e->fast_forward) fast_forward_on_attach(e, sw);

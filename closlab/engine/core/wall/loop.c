@@ -13,17 +13,8 @@ int wall_open(Engine *e, double dilation, uint64_t tolerance_ps) {
 }
 
 static void wall_free(Engine *e) {
-    for (Port *port = e->ports; port < e->ports + e->config.ports; port++) {
-        Socket *socket = port->socket;
-        if (!socket) continue;
-        if (socket->ring) munmap(socket->ring, RING_BYTES);
-        if (socket->recorded) {
-            close(socket->received_file);
-            close(socket->sent_file);
-        }
-        close(socket->fd);
-        free(socket);
-    }
+    for (Port *port = e->ports; port < e->ports + e->config.ports; port++)
+        if (port->socket) socket_close(port->socket);
     close(e->wall->epoll);
     close(e->wall->waker);
     free(e->wall);

@@ -54,7 +54,7 @@ static void wall_send(Engine *e, Packet *packet) {
     if (socket->recorded) record(e, socket->sent_file, packet, clock_ns(CLOCK_REALTIME));
     if (port->peer == NO_PORT) {
         list_push(&socket->outgoing, packet);
-        if (++socket->outgoing_count >= BATCH && !port->blocked) socket_flush(e, port);
+        if (++socket->outgoing_count >= socket->batch && !port->blocked) socket_flush(e, port);
         if (!socket->unflushed) {
             socket->next_unflushed = e->wall->unflushed;
             e->wall->unflushed = port;

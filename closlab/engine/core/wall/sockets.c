@@ -24,12 +24,21 @@ int wall_attach(Engine *e, uint32_t index, int fd) {
     Port *port = &e->ports[index];
     port->socket = zeroed(1, sizeof *port->socket);
     port->socket->fd = fd;
+    port->socket->batch = BATCH;
     port->plain = false;
     struct epoll_event event = {EPOLLIN, {.ptr = port}};
     if (set_option(fd, SOL_SOCKET, SO_TIMESTAMPNS, 1) || set_option(fd, SOL_PACKET, PACKET_AUXDATA, 1) ||
         epoll_ctl(e->wall->epoll, EPOLL_CTL_ADD, fd, &event))
         return errno;
     return port->node->is_switch && port->peer == NO_PORT ? ring_open(port->socket) : 0;
+}
+
+// Frames that the kernel has taken leave in order, so only those still in the port's queues can be overtaken. The
+// kernel raises this size to its smallest, which is room for two full frames.
+void wall_keep_frames_queued(Engine *e, uint32_t port) {
+    Socket *socket = e->ports[port].socket;
+    socket->batch = 1;
+    set_option(socket->fd, SOL_SOCKET, SO_SNDBUF, 0);
 }
 
 // Appends a port's frames to two pcap files, which the engine owns from now on.
@@ -64,11 +73,25 @@ static void lose_in_kernel(Engine *e, Port *from, Packet *packet) {
     packet_free(e, packet);
 }
 
-// For a port of a fabric, whose link is down.
+static void socket_close(Socket *socket) {
+    if (socket->ring) munmap(socket->ring, RING_BYTES);
+    if (socket->recorded) {
+        close(socket->received_file);
+        close(socket->sent_file);
+    }
+    close(socket->fd);
+    free(socket);
+}
+
+// For a port whose link is down.
 void wall_detach(Engine *e, uint32_t index) {
     Port *port = &e->ports[index];
     while (port->socket->awaited.first) lose_in_kernel(e, &e->ports[port->peer], list_pop(&port->socket->awaited));
-    close(port->socket->fd);
-    free(port->socket);
+    while (port->socket->outgoing.first) lose_in_kernel(e, port, list_pop(&port->socket->outgoing));
+    socket_close(port->socket);
     port->socket = NULL;
+    if (!port->blocked) return;
+    port->blocked = false;
+    act_as(e, port->node);
+    port_request(e, port);
 }

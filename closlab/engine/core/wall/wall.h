@@ -26,7 +26,7 @@ typedef struct Socket {
     int fd;
     List awaited;   // put on the veth by the peer, and not yet read here
     List outgoing;  // for a peer outside the engine, sent in batches
-    uint32_t outgoing_count;
+    uint32_t outgoing_count, batch;
     Port *next_unflushed;
     bool unflushed;
     uint8_t *ring;  // shared with the kernel, which fills its slots in turn

@@ -40,7 +40,7 @@ FABRICS: dict[str, Scenario] = {
 TRANSPORTS: dict[str, Scenario] = {
     "DCQCN, sprayed": {"switch": {"balance": "spray"}},
     "PFC alone, sprayed": {"switch": {"balance": "spray"}, "nic": {"congestion_control": "none"}},
-    "DCQCN, dmodk": {"switch": {"balance": "dmodk"}},
+    "DCQCN, go-back-N, dmodk": {"switch": {"balance": "dmodk"}, "nic": {"recovery": "go-back-n"}},
     "DCQCN, ECMP": {"switch": {"balance": "ecmp"}},
     "UET": {"nic": {"transport": "uet"}},
 }
@@ -67,6 +67,7 @@ JOBS: dict[str, Scenario] = {
     "FSDP": TRAINING | {"fsdp": True, "micro_batches": 1, "gpu": {"tflops": 20}},
     "experts": TRAINING | {"model": EXPERTS | {"expert_hidden": 512}, "expert_parallel": 8, "expert_skew": 1},
     "ring": {"kind": "collective", "size": "16MB", "iterations": 2},
+    "tree": {"kind": "collective", "algorithm": "tree", "size": "16MB"},
     "halving-doubling": {"kind": "collective", "algorithm": "halving-doubling", "size": "32MB"},
     "all-to-all": {"kind": "collective", "op": "all-to-all", "size": "16MB", "iterations": 2},
     "permutation": {"kind": "permutation", "size": "16MB"},
@@ -116,7 +117,7 @@ def slow_link(draws: random.Random, scenario: Scenario, sound: closlab.Result) -
 
 
 def lossy_link(draws: random.Random, scenario: Scenario, sound: closlab.Result) -> Planted:
-    link, loss = busy_link(draws, sound), draws.choice([0.005, 0.01, 0.02, 0.05])
+    link, loss = busy_link(draws, sound), draws.choice([0.01, 0.02, 0.05, 0.1])
     change = {"topology": scenario["topology"] | {"links": [{"between": link, "loss": loss}]}}
     return Planted(scenario | change, f"{'-'.join(link)} loses {loss:.1%}", names("lossy_link", link))
 

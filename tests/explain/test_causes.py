@@ -182,3 +182,10 @@ def test_a_graph_so_large_that_its_runs_are_merged(run):
     expected = 1 - once.groups["job"]["time_us"] / faulty.groups["job"]["time_us"]
     assert answer["causes"][0]["share"] == pytest.approx(expected, rel=0.1)
     assert not answer["notes"]
+
+
+def test_a_merged_ring_pays_the_mean_latency_of_its_links_for_each_step(run):
+    """Seven of eight links are inside a server, and far shorter than the eighth."""
+    ring = RING | {"size": "64KB", "iterations": 51, "one_ring": True}
+    answer = closlab.explain(run(scenario({"kind": "rail", "servers": 8}, ring)))
+    assert answer["causes"] == [] and not any("misses" in note for note in answer["notes"])

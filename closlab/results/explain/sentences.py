@@ -271,7 +271,8 @@ def stream_text(workload: Workload) -> str:
         text += (
             f" The fullest port on its way was that from {port.node} to {port.peer}, which held up to {wait}"
         )
-        text += f" of traffic and dropped {counted(port.buffer_drops, 'frame')}."
+        dropped = f" and dropped {counted(port.buffer_drops, 'frame')}" if port.buffer_drops else ""
+        text += f" of traffic{dropped}."
     return text
 
 

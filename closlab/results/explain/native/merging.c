@@ -14,9 +14,10 @@ enum {
 typedef struct Group {
     uint32_t parent;
     uint32_t period;  // the most runs that could be merged
-    uint32_t fewest_times;
-    uint32_t lead;  // the least above 0 among its own waits
-    bool is_chain;  // one of those has none
+    uint32_t fewest_times, senders;
+    double steps_ps, latencies_ps;  // the sums of one message from each of those
+    uint32_t lead;                  // the least above 0 among its own waits
+    bool is_chain;                  // one of those has none
 } Group;
 
 static uint32_t common_divisor(uint32_t a, uint32_t b) { return b ? common_divisor(b, a % b) : a; }
@@ -38,6 +39,11 @@ static void find_groups(const Replay *r, Group *groups) {
         Group *group = group_of(r, groups, task);
         group->period = task->kind == TASK_COMPUTE ? 1 : common_divisor(group->period, task->times);
         group->fewest_times = MIN(group->fewest_times, task->times);
+        if (task->kind != TASK_SEND) continue;
+        const Connection *connection = &r->config.connections[task->subject];
+        group->senders++;
+        group->steps_ps += task->amount * connection->byte_ps;
+        group->latencies_ps += connection->one_way_ps;
     }
     for (const Wait *w = r->waits; w < end; w++) {
         Group *waiting = group_of(r, groups, w->task), *awaited = group_of(r, groups, w->on);
@@ -63,7 +69,9 @@ static void merge_groups(Replay *r, Group *groups, uint32_t fewest_iterations) {
         const Group *group = group_of(r, groups, task);
         if (task->merged > 1 || group->period < 2 || group->fewest_times / group->period < fewest_iterations) continue;
         task->merged = merged_runs(group);
-        task->lead = group->lead;
+        task->lead = task->merged > 1 ? group->lead : 0;
+        task->step_ps = group->steps_ps / MAX(group->senders, 1);
+        task->step_latency_ps = group->latencies_ps / MAX(group->senders, 1);
         r->runs -= task->times - task->times / task->merged;
         task->times /= task->merged;
     }

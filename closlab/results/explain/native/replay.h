@@ -45,9 +45,10 @@ struct Task {
     bool is_woken, is_running;
     uint32_t graph, subject;
     uint32_t times, started;
-    uint32_t merged;  // how many of the recorded runs make one of these (merging.c)
-    uint32_t lead;    // and how many of those could be on their way at once; 0 for any number
-    double amount;    // of a recorded run
+    uint32_t merged;                  // how many of the recorded runs make one of these (merging.c)
+    uint32_t lead;                    // and how many of those could be on their way at once; 0 for any number
+    double step_ps, step_latency_ps;  // the means of their group, for a recorded run alone
+    double amount;                    // of a recorded run
     double start_ps;
     Progress over, arrived;
     Wait *waits, *unmet, *waits_end;  // those before `unmet` hold for the next run

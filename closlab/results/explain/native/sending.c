@@ -112,13 +112,14 @@ static double time_left_ps(Replay *r, const Sender *tx) {
     return MIN(left_ps, tx->began_ps + tx->measured_ps - r->now_ps);
 }
 
-// Schedules the arrival and the acknowledgement of the message that has just left. Of the latencies between the steps
-// of a merged run, those count that the sending of other steps didn't hide. A ring's slowest link
-// always has a message waiting, so it hides them all.
+// Schedules the arrival and the acknowledgement of the message that has just left. A merged run takes at least as long
+// as its steps need round their ring, each with its latency. A link that is slower than that hides those latencies.
 static void end_message(Replay *r, const Sender *tx, const Task *task) {
-    double sending_ps = r->now_ps - tx->began_ps, one_way_ps = r->what_if.latency_is_free ? 0 : tx->config->one_way_ps;
-    one_way_ps = MAX(one_way_ps + MIN(tx->measured_ps, 0) / task->merged / 2, 0);
-    double steps_ps = task->lead ? (MIN(sending_ps, tx->alone_ps) + one_way_ps * task->merged) / task->lead : 0;
+    double early_ps = MIN(tx->measured_ps, 0) / task->merged / 2, has_latency = !r->what_if.latency_is_free;
+    double one_way_ps = has_latency * MAX(tx->config->one_way_ps + early_ps, 0);
+    double sending_ps = MIN(r->now_ps - tx->began_ps, task->step_ps * task->merged);
+    double latencies_ps = has_latency * MAX(task->step_latency_ps + early_ps, 0) * task->merged;
+    double steps_ps = task->lead ? (sending_ps + latencies_ps) / task->lead : 0;
     double arrival_ps = MAX(r->now_ps + one_way_ps, tx->began_ps + steps_ps);
     if (task->arrived.watcher_count) schedule(r, arrival_ps, EVENT_ARRIVED, task - r->tasks);
     schedule(r, arrival_ps + one_way_ps, EVENT_CONFIRMED, task - r->tasks);

@@ -25,6 +25,11 @@ class Ends(NamedTuple):
     mean_ps: float
 
 
+class Played(NamedTuple):
+    ends: list[Ends]  # of each workload that has a graph
+    saved_ps: "array[float]"  # by connection: how much less time its messages took than in the run
+
+
 class Met(NamedTuple):
     lost_ps: float
     took_ps: float
@@ -87,7 +92,7 @@ def replaying(network: Network, traffic: Traffic) -> Iterator["Replay"]:
 
 
 class Replay:
-    """`measured` has each workload's ends in the replay that changes nothing, and `runs` tells a replay's cost."""
+    """`measured` is the replay that changes nothing, and `runs` tells a replay's cost."""
 
     def __init__(self, network: Network, traffic: Traffic, handle: Any) -> None:
         self._ffi, self._lib = _native()
@@ -139,8 +144,7 @@ class Replay:
             Gpu(place, *gpu, *gpus_met[2 * place : 2 * place + 2]) for place, gpu in enumerate(self._gpus)
         ]
 
-    def play(self, what_if: WhatIf) -> list[Ends]:
-        """Returns the ends of each workload that has a graph."""
+    def play(self, what_if: WhatIf) -> Played:
         return self._play(what_if, self._lib.replay_play, self._ffi.NULL)
 
     def met(self, connection: Connection) -> Met:
@@ -183,7 +187,7 @@ class Replay:
             connections += len(workload.connections)
             gpus += len(graph.gpus)
 
-    def _play(self, what_if: WhatIf, function: Any, *arguments: Any) -> list[Ends]:
+    def _play(self, what_if: WhatIf, function: Any, *arguments: Any) -> Played:
         ffi = self._ffi
         rates = _changed(self._rates[:], what_if.rates)
         elastic = _zeros(2 * len(self._traffic.connections))
@@ -192,10 +196,12 @@ class Replay:
         paces = _changed(_zeros(len(self._gpus)), what_if.gpu_paces)
         views = list(map(ffi.from_buffer, ("double[]", "Elasticity[]", "double[]"), (rates, elastic, paces)))
         gpu_use = getattr(self._lib, f"GPUS_{what_if.gpu_use.upper()}")
-        changes = ffi.new("WhatIf *", (*views, gpu_use, what_if.free_names, what_if.latency_is_free))
+        saved_ps = _zeros(len(self._traffic.connections))
+        saved = ffi.from_buffer("double[]", saved_ps)
+        changes = ffi.new("WhatIf *", (*views, gpu_use, what_if.free_names, what_if.latency_is_free, saved))
         ends = ffi.new("Ends[]", len(self._traffic.replayed))
         self._check(function(self._handle, changes, *arguments, ends))
-        return [Ends(each.last_ps, each.mean_ps) for each in ends]
+        return Played([Ends(each.last_ps, each.mean_ps) for each in ends], saved_ps)
 
     def _view(self, kind: str, values: "array[Any]") -> Any:
         return self._keep(self._ffi.from_buffer(f"{kind}[]", values))

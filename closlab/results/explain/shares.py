@@ -10,7 +10,7 @@ from statistics import fmean
 from typing import NamedTuple, get_args
 
 from closlab.results.explain.causes import FAULTS, Cause, Kind
-from closlab.results.explain.replay import ALL_NAMES, NAME_BITS, Ends, Gpu, Replay
+from closlab.results.explain.replay import ALL_NAMES, NAME_BITS, Gpu, Played, Replay
 from closlab.results.explain.suspects import Suspects
 from closlab.results.explain.traffic import Connection, Workload
 from closlab.results.task_record import SEND, TASK_WORDS
@@ -57,7 +57,7 @@ class Shares:
 
     def __init__(self, replay: Replay, suspects: Suspects) -> None:
         self._replay, self._suspects = replay, suspects
-        self._played: dict[Hashable, list[Ends]] = {(frozenset(), frozenset(), 0, False): replay.measured}
+        self._played: dict[Hashable, Played] = {(frozenset(), frozenset(), 0, False): replay.measured}
         self._by_kind: dict[Kind, list[Cause]] = defaultdict(list)
         for cause in suspects.causes:
             self._by_kind[cause.kind].append(cause)
@@ -67,7 +67,7 @@ class Shares:
         assert workload.graph
         if workload.by_mean:
             return (workload.time_us or 0) * PS_PER_US
-        return self._replay.measured[workload.index].last_ps - workload.graph.start_ps
+        return self._replay.measured.ends[workload.index].last_ps - workload.graph.start_ps
 
     def findings(self, workload: Workload) -> list[Finding]:
         """The causes that matter to a workload, the largest first."""
@@ -144,25 +144,28 @@ class Shares:
         if (whole := share(causes)) < least:
             return self._hidden(workload, causes, whole) if kind in FAULTS else []
         singles: list[Finding] = []
-        for cause in causes[:MOST_SINGLES]:
+        for cause in causes[: MOST_SINGLES if kind in FAULTS or kind == "pauses" else 1]:
             singles.append(Finding([cause], share([cause])))
             if sum(single.share for single in singles) >= ENOUGH * whole:
                 return [single for single in singles if single.share >= least] or [Finding(causes, whole)]
-            if singles[-1].share < least and kind not in FAULTS:
-                break
         return [Finding(causes, whole)]
 
     def _share(self, workload: Workload, removed: list[Cause], least: float) -> float:
         """A cause also puts ranks out of step, so that messages meet which otherwise wouldn't.
 
-        If it matters at all, the connections that met only such crowding are therefore made elastic too. What that
-        wins with the cause still there is an error of the model, and is taken off.
+        So a second replay makes the connections that met only such crowding elastic too. They would save some time
+        even with the cause still there, which is an error of the model. Only the rest of what they win is counted.
         """
         direct = self._won(workload, removed, also_elastic=())
         others = self._suspects.only_crowded[workload].difference(*(cause.lost_ps for cause in removed))
-        if direct < least or not others:
+        if not others or (direct < least and removed[0].kind not in FAULTS):
             return direct
-        return max(direct, self._won(workload, removed) - self._won(workload, [], also_elastic=others))
+        places = sorted(each.index for each in others)
+        saved_ps, in_error_ps = (
+            sum(map(self._play(gone, others).saved_ps.__getitem__, places)) for gone in (removed, [])
+        )
+        real = max(1 - in_error_ps / saved_ps, 0) if saved_ps > 0 else 0
+        return direct + real * max(self._won(workload, removed) - direct, 0)
 
     def _hidden(self, workload: Workload, causes: list[Cause], share: float) -> list[Finding]:
         """A fault that wins nothing by itself may be the next to matter."""
@@ -181,12 +184,22 @@ class Shares:
     ) -> float:
         """The share that is won without these causes. By default, all that met only crowding are elastic too."""
         elastic = self._suspects.only_crowded[workload] if also_elastic is None else also_elastic
+        before = self._replay.measured.ends[workload.index]
+        after = self._play(removed, elastic, free_names, latency_is_free).ends[workload.index]
+        won_ps = before.mean_ps - after.mean_ps if workload.by_mean else before.last_ps - after.last_ps
+        return won_ps / self.whole_ps(workload)
+
+    def _play(
+        self,
+        removed: Collection[Cause],
+        elastic: Collection[Connection],
+        free_names: int = 0,
+        latency_is_free: bool = False,
+    ) -> Played:
         others = frozenset(elastic).difference(*(cause.lost_ps for cause in removed))
         key = frozenset(removed), others, free_names, latency_is_free
         if key not in self._played:
             what_if = self._suspects.without(removed, others)
             what_if.free_names, what_if.latency_is_free = free_names, latency_is_free
             self._played[key] = self._replay.play(what_if)
-        before, after = self._replay.measured[workload.index], self._played[key][workload.index]
-        won_ps = before.mean_ps - after.mean_ps if workload.by_mean else before.last_ps - after.last_ps
-        return won_ps / self.whole_ps(workload)
+        return self._played[key]

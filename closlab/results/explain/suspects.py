@@ -25,7 +25,7 @@ UNEVEN = 0.9  # flows collide if the bundle as a whole is less busy than this ti
 MOSTLY_OWN = 0.9  # a workload with more of the bytes on a host's link doesn't share it with others
 SLOW_PACE = 1.005  # times that of the fastest GPU
 PAUSED_SHARE = 0.1  # of a connection's lost time: a port that was paused for less doesn't account for it
-MOSTLY_RESPONSE = 0.75  # of the lost time: a transport's response that costs more outlasts the sharing
+MOSTLY_RESPONSE = 0.92  # of the lost time: a transport's response that costs more outlasts the sharing
 LOSS_REACH = 4  # losses also shrink windows and rates, so they get up to this many times their direct cost
 TIMEOUT_TRIPS = 4  # a rough cost of a timeout, in round trips
 
@@ -45,7 +45,7 @@ class Suspects:
         self._replay, self.users = replay, traffic.users
         self._causes: dict[tuple[Kind, Hashable], Cause] = {}
         self._parts: dict[Connection, list[Part]] = {}
-        # The connections that met no fault and no pauses from elsewhere.
+        # The connections that lost time, but met no fault and no pauses from elsewhere.
         self.only_crowded: dict[Workload, set[Connection]] = defaultdict(set)
         self.has_drops = has_trims or any(port.buffer_drops for port in network.ports.values())
         self._shares_at = cache(self._byte_shares)
@@ -126,7 +126,8 @@ class Suspects:
             owners = (self._cause("sender", None),)
         follows_sharing = bool(crowding) and crowding[0] in owners and left < MOSTLY_RESPONSE and not losing
         self._parts[connection] = parts = [*parts, Part(left, owners, follows_sharing)]
-        if not (losing or pausing or any(isinstance(cause.place, Link) for cause in crowding)):
+        has_met_fault = losing or pausing or any(isinstance(cause.place, Link) for cause in crowding)
+        if not has_met_fault and met.took_ps > CROWDED * met.alone_ps:
             self.only_crowded[connection.workload].add(connection)
         for cause in crowding:
             cause.lost_ps[connection] = met.lost_ps

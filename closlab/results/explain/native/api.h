@@ -63,6 +63,7 @@ typedef struct WhatIf {
     int gpu_use;
     uint64_t free_names;  // a bit for each name of tasks whose sending takes no time; the last stands for the rest
     int latency_is_free;  // and launches
+    double *saved_ps;     // by connection: the time that its elastic messages took less is added here
 } WhatIf;
 
 // What a connection's messages met. In all but `lost_ps`, a message counts by the share of its time that was lost.

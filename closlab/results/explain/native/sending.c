@@ -147,6 +147,7 @@ static void sender_due(Replay *r, Sender *tx) {
         schedule(r, next_ps, EVENT_SENDER_DUE, tx - r->senders);
         return;
     }
+    if (tx->is_elastic) r->what_if.saved_ps[tx - r->senders] += tx->began_ps + tx->measured_ps - r->now_ps;
     end_message(r, tx, posting->task);
     if (!--posting->runs) {
         tx->first = posting->next;

@@ -12,6 +12,7 @@ from typing import Any
 from closlab.compiler import Compiled, compile_program
 from closlab.errors import InputError
 from closlab.proto import p4i
+from closlab.support import own_code
 from closlab.support.cache import cached, content_hash, place_of, writing_to_cache
 from closlab.support.real_tools import not_found, real_tool
 from closlab.version import VERSION
@@ -28,6 +29,9 @@ def load_program(path: Path, compiler: str = "builtin") -> Compiled:
     if not path.is_file():
         raise InputError(f"{path}: no such P4 program")
     path = path.absolute()
+    if own_code.delegate and own_code.delegate.holds(path):
+        delegated: Compiled = own_code.delegate.program(path)
+        return delegated
     identity = [_fingerprint(compiler), str(path)]
     # Which files a program includes is known only from its last compilation.
     listing = place_of("includes", identity)

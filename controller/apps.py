@@ -32,7 +32,7 @@ from closlab.scenario.model import Scenario
 from closlab.settings.base import SettingError
 from closlab.settings.declared import SUFFIXES, extended, parameters_of
 from closlab.settings.files import PythonName
-from closlab.support.own_code import skips
+from closlab.support import own_code
 
 # In the order in which they start. `default` stands for all of them.
 SHIPPED: dict[AppName, type[App]] = {
@@ -74,9 +74,10 @@ def load_apps(scenario: Scenario) -> list[Loaded]:
             apps += [Loaded(kind) for name, kind in SHIPPED.items() if entry in (ALL_SHIPPED, name)]
             continue
         name = entry.app if isinstance(entry, OwnApp) else entry
-        if skips(f"the controller app {name}"):
+        if own_code.skips(f"the controller app {name}"):
             continue
-        kind = name.load()
+        delegate = own_code.delegate
+        kind = delegate.app(name) if delegate and delegate.holds(name.path) else name.load()
         if not (isinstance(kind, type) and issubclass(kind, App)):
             raise InputError(f"{name.path}: {name.name} must be a subclass of closlab.controller.App")
         settings = entry if isinstance(entry, OwnApp) else _defaults(name, kind, place)

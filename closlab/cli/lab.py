@@ -4,23 +4,27 @@ import argparse
 import contextlib
 import json
 import math
+import os
 import shlex
 import signal
 import sys
 import textwrap
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import asdict
 from functools import partial
 from pathlib import Path
 
 from closlab.errors import InputError
 from closlab.lab.course import HANDOUT, Lab, find_lab, shipped_labs
-from closlab.lab.grading import Verdict, grade
+from closlab.lab.grading import Begin, Unconfined, Verdict, grade, printable
 from closlab.lab.start import LABEL, lab_of, start
+from closlab.settings.quantities import parse_size
 from closlab.support.cores import usable_cores
 
 FORMAT = 1
 WIDTH = 110
+LEAST_MEMORY_BYTES = 256 * 2**20  # closlab itself needs about that much
+ARCHIVES = (".zip", ".tar", ".gz", ".tgz", ".xz", ".bz2", ".7z", ".rar")
 LAB_HELP = "a name or number from `closlab lab list`, or the folder of a private lab"
 
 
@@ -53,7 +57,10 @@ def _start(options: argparse.Namespace) -> int:
 
 def _check(options: argparse.Namespace) -> int:
     lab = find_lab(options.lab) if options.lab else lab_of(_existing(options.folder))
-    (verdict,) = _grade_all(lab, [_existing(options.folder)], options, quiet=False)
+    with _ending_on_signals():
+        (verdict,) = grade(
+            partial(Unconfined, lab, False), [_existing(options.folder)], options.seed, options.timeout
+        )
     if options.json:
         print(json.dumps({**_heading(lab, options), **asdict(verdict)}, indent=2))
     else:
@@ -62,27 +69,50 @@ def _check(options: argparse.Namespace) -> int:
 
 
 def _grade(options: argparse.Namespace) -> int:
-    options.jobs = options.jobs or usable_cores()
-    lab = find_lab(options.lab)
-    inside = sorted(_existing(options.folder).iterdir())
-    folders = [path for path in inside if path.is_dir() and not path.name.startswith(".")]
-    if not folders or (options.folder / LABEL).exists():
-        raise InputError(f"{options.folder} must hold one folder for each submission; `lab check` grades one")
-    verdicts = _grade_all(lab, folders, options, quiet=True)
+    lab, folders = find_lab(options.lab), _submissions(_existing(options.folder))
+    jobs = min(options.jobs or usable_cores(), len(folders))
+    if options.csv and (options.csv.is_dir() or not os.access(options.csv.parent, os.W_OK)):
+        raise InputError(f"{options.csv}: --csv needs a file's name, in a folder that you can write to")
+    with _ending_on_signals(), _starter(lab, options, jobs) as begin:
+        verdicts = grade(begin, folders, options.seed, options.timeout, jobs)
     if options.json:
-        rows = [{"name": Path(verdict.folder).name, **asdict(verdict)} for verdict in verdicts]
+        rows = [{"name": verdict.name, **asdict(verdict)} for verdict in verdicts]
         print(json.dumps({**_heading(lab, options), "submissions": rows}, indent=2))
     else:
         _tabulate(verdicts)
+    if options.csv:
+        from closlab.lab.marks import write_marks
+
+        write_marks(options.csv, verdicts)
     return 0
 
 
-def _grade_all(lab: Lab, folders: list[Path], options: argparse.Namespace, quiet: bool) -> list[Verdict]:
-    """Grades the folders. The graders run in sessions of their own, so on a signal this process has to end them."""
+def _submissions(folder: Path) -> list[Path]:
+    inside = [path for path in sorted(folder.iterdir()) if not path.name.startswith(".")]
+    folders = [path for path in inside if path.is_dir() and path.name != "__MACOSX"]
+    if not folders or (folder / LABEL).exists():
+        raise InputError(f"{folder} must hold one folder for each submission; `lab check` grades one")
+    for path in inside:
+        if path.suffix.lower() in ARCHIVES and not (folder / path.name.partition(".")[0]).is_dir():
+            print(f"closlab: {printable(str(path))} is not graded: unpack it into a folder", file=sys.stderr)
+    return folders
+
+
+def _starter(lab: Lab, options: argparse.Namespace, jobs: int) -> contextlib.AbstractContextManager[Begin]:
+    if options.no_sandbox:
+        return contextlib.nullcontext(partial(Unconfined, lab, True))
+    from closlab.lab.sandboxes import sandboxes
+
+    return sandboxes(lab, [options.folder], options.memory, jobs)
+
+
+@contextlib.contextmanager
+def _ending_on_signals() -> Iterator[None]:
+    """The graders run in sessions of their own, so on a signal this process has to end them."""
     endings = (signal.SIGTERM, signal.SIGHUP)
     before = [signal.signal(ending, lambda number, _: sys.exit(128 + number)) for ending in endings]
     try:
-        return grade(lab, folders, options.seed, options.timeout, options.jobs, quiet)
+        yield
     finally:
         for ending, handler in zip(endings, before, strict=True):
             signal.signal(ending, handler)
@@ -111,20 +141,23 @@ def _explain(lab: Lab, verdict: Verdict) -> None:
 
 
 def _tabulate(verdicts: list[Verdict]) -> None:
-    names = [_printable(Path(verdict.folder).name) for verdict in verdicts]
+    names = [printable(verdict.name) for verdict in verdicts]
     width = max(map(len, ["submission", *names]))
     print(f"{'submission':<{width}}  result  checks  seconds  first failure")
     for name, verdict in zip(names, verdicts, strict=True):
-        failure = next((f"{check.name}: {check.message}" for check in verdict.checks if not check.passed), "")
         result, score = "pass" if verdict.passed else "FAIL", f"{verdict.score}/{verdict.out_of}"
-        why = _printable(textwrap.shorten(failure, WIDTH, placeholder=" ..."))
+        why = textwrap.shorten(verdict.first_failure, WIDTH, placeholder=" ...")
         print(f"{name:<{width}}  {result:<6}  {score:>6}  {verdict.wall_s:>7.1f}  {why}".rstrip())
     print(f"{sum(verdict.passed for verdict in verdicts)} of {len(verdicts)} passed.")
 
 
-def _printable(text: str) -> str:
-    """Replaces control characters, so that a submission's name or message can't redraw the table."""
-    return "".join(character if character.isprintable() else "?" for character in text)
+def _memory(text: str) -> int:
+    with contextlib.suppress(ValueError):
+        if LEAST_MEMORY_BYTES <= (size := parse_size(text)) < 2**62:
+            return size
+    raise argparse.ArgumentTypeError(
+        f"expected a size from {LEAST_MEMORY_BYTES >> 20}MiB, such as 2GiB, not {text!r}"
+    )
 
 
 def _seconds(text: str) -> float:
@@ -162,13 +195,26 @@ def _parser() -> argparse.ArgumentParser:
     checking.add_argument(
         "--lab", metavar="NAME", help="a private lab's folder, or another shipped lab than DIR's own"
     )
-    checking.set_defaults(action=_check, jobs=1)
+    checking.set_defaults(action=_check)
 
     grading = commands.add_parser("grade", help="grade a folder of submissions")
     grading.add_argument("lab", metavar="NAME", help=LAB_HELP)
     grading.add_argument("folder", metavar="DIR", type=Path, help="holds one folder for each submission")
     grading.add_argument(
         "-j", "--jobs", type=partial(_whole, least=1), help="how many to grade at once; default: all cores"
+    )
+    grading.add_argument("--csv", metavar="FILE", type=Path, help="also write the marks to this file")
+    grading.add_argument(
+        "--memory",
+        metavar="SIZE",
+        type=_memory,
+        default="1GiB",
+        help="the limit for each sandbox; default: 1GiB",
+    )
+    grading.add_argument(
+        "--no-sandbox",
+        action="store_true",
+        help="run the submissions with your own rights; only for use inside a throwaway container",
     )
     grading.set_defaults(action=_grade)
 

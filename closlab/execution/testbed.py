@@ -23,7 +23,7 @@ from closlab.execution.optical_driver import OpticalDriver
 from closlab.results.tables import Row
 from closlab.scenario.events import CONTROLLER, Event
 from closlab.scenario.optical import Optical
-from closlab.support import interruption
+from closlab.support import interruption, own_code
 from closlab.switch.p4runtime import DirectChannel
 from closlab.topologies import Link
 from closlab.version import VERSION
@@ -168,7 +168,9 @@ class Testbed:
 
     def start_controller(self, resume: list[LinkNews] | None = None) -> None:
         """Starts a controller in the engine's own thread and on its clock, and has it program the switches."""
-        self._controller = Controller(self.running_blueprint(), self.engine, self.connect, self)
+        blueprint = self.running_blueprint()
+        kind = (own_code.delegate and own_code.delegate.controller(blueprint)) or Controller
+        self._controller: Controller = kind(blueprint, self.engine, self.connect, self)
         self._controller.start(resume)
 
     def tell_controller(self, news: list[LinkNews]) -> None:

@@ -1,7 +1,7 @@
-"""The process that runs one grader on one folder: `python -m closlab.lab.grader_process LAB FOLDER SEED`.
+"""The process that runs one grader on one folder: `python -m closlab.lab.grader_process LAB FOLDER SEED PROGRESS`.
 
-It appends JSON lines to `PROGRESS` in its current folder: the checks' titles, and then each outcome as it is known,
-so a hang or a crash keeps the outcomes before it.
+It writes JSON lines to the descriptor PROGRESS: the checks' titles, and then each outcome as it is known, so a hang or
+a crash keeps the outcomes before it.
 """
 
 import inspect
@@ -10,6 +10,7 @@ import os
 import sys
 from collections.abc import Callable
 from pathlib import Path
+from typing import TextIO
 
 from closlab.errors import CloslabError, InputError
 from closlab.lab.course import GRADER, Lab, find_lab
@@ -17,7 +18,7 @@ from closlab.lab.work import Work
 from closlab.settings.files import PythonName, blaming
 from closlab.support.memory import naming_exhausted_memory
 
-PROGRESS = "progress.jsonl"
+LONGEST_COMPLAINT = 5000  # characters
 
 Check = Callable[[Work], None]
 
@@ -59,24 +60,32 @@ def build_quickly() -> None:
     os.environ["CLOSLAB_CFLAGS"] = f"{os.environ.get('CLOSLAB_CFLAGS', '')} -O0"
 
 
-def run_checks(reference: str, folder: Path, seed: int) -> None:
-    scratch = Path.cwd()
-    with (scratch / PROGRESS).open("w", encoding="utf-8", buffering=1) as progress:
-        try:
-            lab = find_lab(reference)
-            checks = load_checks(lab)
-            build_quickly()
-        except CloslabError as error:
-            print(json.dumps({"lab_fault": str(error)}), file=progress)
-            return
-        titles = [
-            (check.__name__, (inspect.getdoc(check) or check.__name__).split("\n")[0]) for check in checks
-        ]
-        print(json.dumps({"titles": titles}), file=progress)
-        for check in checks:
-            work = Work(lab, folder, seed, scratch / "results")
-            print(json.dumps({"complaint": complaint(check, lab, work)}), file=progress)
+def open_progress(descriptor: str) -> TextIO:
+    os.set_inheritable(int(descriptor), False)
+    return open(int(descriptor), "w", encoding="utf-8", buffering=1)
+
+
+def run_checks(
+    reference: str,
+    folder: Path,
+    seed: int,
+    progress: TextIO,
+    new_work: Callable[[Lab, Path, int, Path], Work] = Work,
+) -> None:
+    results = Path.cwd() / "results"
+    try:
+        lab = find_lab(reference)
+        checks = load_checks(lab)
+        build_quickly()
+    except CloslabError as error:
+        print(json.dumps({"lab_fault": str(error)}), file=progress)
+        return
+    titles = [(check.__name__, (inspect.getdoc(check) or check.__name__).split("\n")[0]) for check in checks]
+    print(json.dumps({"titles": titles}), file=progress)
+    for check in checks:
+        said = complaint(check, lab, new_work(lab, folder, seed, results))
+        print(json.dumps({"complaint": said and said[:LONGEST_COMPLAINT]}), file=progress)
 
 
 if __name__ == "__main__":
-    run_checks(sys.argv[1], Path(sys.argv[2]), int(sys.argv[3]))
+    run_checks(sys.argv[1], Path(sys.argv[2]), int(sys.argv[3]), open_progress(sys.argv[4]))

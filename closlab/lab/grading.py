@@ -8,19 +8,20 @@ import subprocess
 import sys
 import tempfile
 import time
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
+from typing import Any, Protocol
 
-from closlab.errors import InputError
+from closlab.errors import InputError, RunError
 from closlab.lab.course import Lab
-from closlab.lab.grader_process import PROGRESS
+from closlab.lab.submissions import find_work
 from closlab.support.cache import cache_root
 from closlab.support.memory import describe_exit
 
 NOT_RUN = "Not run."
 POLL_S = 0.02
+LONGEST_SUMMARY = 300  # characters
 
 
 @dataclass(frozen=True)
@@ -40,88 +41,150 @@ class Verdict:
     wall_s: float
     checks: list[Outcome]
 
+    @property
+    def name(self) -> str:
+        return Path(self.folder).name
 
-class _GraderProcess:
-    """A grader that is running on one folder. What the student's code prints goes to standard error, or nowhere."""
+    @property
+    def first_failure(self) -> str:
+        """The first check that failed and the start of its message, in one printable line."""
+        failure = next((f"{check.name}: {check.message}" for check in self.checks if not check.passed), "")
+        return printable(" ".join(failure.split())[:LONGEST_SUMMARY])
 
-    def __init__(self, lab: Lab, folder: Path, seed: int, limit_s: float, quiet: bool) -> None:
-        self._folder, self._limit_s, self._began_s = folder, limit_s, time.monotonic()
+
+class Attempt(Protocol):
+    """A grader that is running on one folder."""
+
+    notes: list[str]  # about the folder; they may explain a failure
+
+    @property
+    def close(self) -> Callable[[], None]:
+        """Ends the grader and whatever it started."""
+
+    def ending(self) -> str | None:
+        """Returns None while it may go on, and then what to tell the student if a check was cut short."""
+
+    def reworded(self, message: str) -> str:
+        """Returns a message with the paths that its reader knows."""
+
+
+# Starts a grader, given a folder, the seed, a number below `jobs` that no running one has, and the descriptor to which
+# it writes its progress.
+Begin = Callable[[Path, int, int, int], Attempt]
+
+
+class Unconfined:
+    """An `Attempt` with this user's rights. What the student's code prints goes to standard error, or nowhere."""
+
+    def __init__(self, lab: Lab, quiet: bool, folder: Path, seed: int, _: int, progress: int) -> None:
+        self.notes: list[str] = []
         self._scratch = tempfile.TemporaryDirectory(prefix="closlab-lab-", ignore_cleanup_errors=True)
+        arguments = [lab.reference, find_work(lab, folder).resolve(), seed, progress]
         self._process = subprocess.Popen(
-            [
-                sys.executable,
-                "-um",
-                "closlab.lab.grader_process",
-                lab.reference,
-                str(folder.resolve()),
-                str(seed),
-            ],
+            [sys.executable, "-um", "closlab.lab.grader_process", *map(str, arguments)],
             cwd=self._scratch.name,
             env={**os.environ, "CLOSLAB_CACHE": str(cache_root())},
+            pass_fds=[progress],
             stdin=subprocess.DEVNULL,
             stdout=subprocess.DEVNULL if quiet else 2,
             stderr=subprocess.STDOUT,
             start_new_session=True,
         )
 
+    def ending(self) -> str | None:
+        status = self._process.poll()
+        return None if status is None else ended(status)
+
+    def reworded(self, message: str) -> str:
+        return message
+
+    def close(self) -> None:
+        with contextlib.suppress(ProcessLookupError, PermissionError):
+            os.killpg(self._process.pid, signal.SIGKILL)
+        self._process.wait()
+        self._scratch.cleanup()
+
+
+class _Marking:
+    """Works out one folder's marks from the outcomes that its grader reports."""
+
+    def __init__(self, begin: Begin, folder: Path, seed: int, slot: int, limit_s: float) -> None:
+        self._folder, self._limit_s = folder, limit_s
+        self._progress = tempfile.TemporaryFile()  # noqa: SIM115
+        self._attempt = begin(folder, seed, slot, self._progress.fileno())
+        self._began_s = time.monotonic()
+
     def verdict(self) -> Verdict | None:
         """Returns the verdict, or None while the grader is still running and has time left."""
-        status, wall_s = self._process.poll(), time.monotonic() - self._began_s
-        if status is None and wall_s < self._limit_s:
+        ending, wall_s = self._attempt.ending(), time.monotonic() - self._began_s
+        if ending is None and wall_s < self._limit_s:
             return None
-        head, *done = self._progress() or [{"titles": [("start", "The grader starts.")]}]
-        if "lab_fault" in head:
-            raise InputError(head["lab_fault"])
-        complaints = [line["complaint"] for line in done] + [self._cut_short(status)]
+        lines = self._lines()
+        if ending and not lines:  # no code of the student's has run yet
+            raise RunError(f"the grader could not start on {self._folder}. {ending}")
+        for line in lines:
+            if "lab_fault" in line:
+                raise InputError(self._attempt.reworded(line["lab_fault"]))
+        head, *done = lines or [{"titles": [("start", "The grader starts.")]}]
+        complaints = [line["complaint"] for line in done] + [ending or self._too_slow()]
         complaints += [NOT_RUN] * len(head["titles"])
         checks = [
-            Outcome(name, title, complaint is None, complaint or "")
+            Outcome(name, title, complaint is None, "" if complaint is None else self._explained(complaint))
             for (name, title), complaint in zip(head["titles"], complaints, strict=False)
         ]
         score = sum(check.passed for check in checks)
         return Verdict(str(self._folder), score == len(checks), score, len(checks), round(wall_s, 1), checks)
 
     def close(self) -> None:
-        """Ends the process and whatever it started."""
-        with contextlib.suppress(ProcessLookupError, PermissionError):
-            os.killpg(self._process.pid, signal.SIGKILL)
-        self._process.wait()
-        self._scratch.cleanup()
+        self._attempt.close()
+        self._progress.close()
 
-    def _progress(self) -> list[dict[str, Any]]:
+    def _lines(self) -> list[dict[str, Any]]:
         lines = []
-        with contextlib.suppress(OSError, ValueError):  # it may have been stopped at any point
-            for line in Path(self._scratch.name, PROGRESS).read_bytes().splitlines():
+        descriptor = self._progress.fileno()  # the grader shares its offset, and may still be writing
+        with contextlib.suppress(ValueError):
+            for line in os.pread(descriptor, os.fstat(descriptor).st_size, 0).splitlines():
                 lines.append(json.loads(line))
         return lines
 
-    def _cut_short(self, status: int | None) -> str:
-        if status is None:
-            return (
-                f"The time limit of {self._limit_s:g} s ran out. "
-                "Look for an endless loop in your Python, or a packet that circles for ever."
-            )
-        return f"In the middle of this check the process ended {describe_exit(status)}."
+    def _explained(self, complaint: str) -> str:
+        return " ".join([*self._attempt.notes, self._attempt.reworded(complaint)])
+
+    def _too_slow(self) -> str:
+        return (
+            f"The time limit of {self._limit_s:g} s ran out. "
+            "Look for an endless loop in your Python, or a packet that circles for ever."
+        )
 
 
-def grade(
-    lab: Lab, folders: Sequence[Path], seed: int, limit_s: float, jobs: int = 1, quiet: bool = True
-) -> list[Verdict]:
+def ended(status: int) -> str:
+    """What to tell a student whose check was cut short by the end of a process."""
+    return f"In the middle of this check the process ended {describe_exit(status)}."
+
+
+def printable(text: str) -> str:
+    """Replaces control characters, so that a submission's name or message can't redraw a table."""
+    return "".join(character if character.isprintable() else "?" for character in text)
+
+
+def grade(begin: Begin, folders: Sequence[Path], seed: int, limit_s: float, jobs: int = 1) -> list[Verdict]:
     """Grades the folders, `jobs` at a time, and returns their verdicts in the same order."""
     waiting = list(enumerate(folders))
-    running: dict[int, _GraderProcess] = {}
+    running: dict[int, tuple[int, _Marking]] = {}  # by slot
     verdicts: dict[int, Verdict] = {}
     try:
         while waiting or running:
             while waiting and len(running) < jobs:
                 place, folder = waiting.pop(0)
-                running[place] = _GraderProcess(lab, folder, seed, limit_s, quiet)
+                slot = next(slot for slot in range(jobs) if slot not in running)
+                running[slot] = place, _Marking(begin, folder, seed, slot, limit_s)
             time.sleep(POLL_S)
-            for place, process in list(running.items()):
-                if verdict := process.verdict():
+            for slot, (place, marking) in list(running.items()):
+                if verdict := marking.verdict():
                     verdicts[place] = verdict
-                    running.pop(place).close()
+                    del running[slot]
+                    marking.close()
     finally:
-        for process in running.values():
-            process.close()
+        for _, marking in running.values():
+            marking.close()
     return [verdicts[place] for place in sorted(verdicts)]

@@ -1,10 +1,10 @@
 """Writes a student's folder, from the lab's files and closlab's own sources."""
 
 from collections.abc import Iterator
-from pathlib import Path
+from pathlib import Path, PurePosixPath
 
 from closlab.errors import InputError
-from closlab.lab.course import HANDOUT, MANIFEST, Lab, shipped_labs
+from closlab.lab.course import HANDOUT, LABS, MANIFEST, PACKAGE, Lab, shipped_labs
 from closlab.lab.regions import cut
 from closlab.support.text import read_text
 
@@ -42,6 +42,21 @@ def lab_of(folder: Path) -> Lab:
         f"{folder} was not started from a shipped lab, and a folder can't choose its own grader: "
         "give the path of your copy of the lab with --lab"
     )
+
+
+def blanked_sources(lab: Lab) -> dict[Path, bytes]:
+    """closlab's own files that hold a part of the lab's solution, each with that part blanked out."""
+    names = {PurePosixPath(name).name for name in _contents(lab, False)[1]}
+    files = [path for name, path in _sources(lab) if PurePosixPath(name).name in names]
+    # A lab's own copy of a shipped file keeps its name, and the original holds the same answer.
+    files += [PACKAGE / folder / name for folder in ("p4src", "controller") for name in names]
+    blanked = {}
+    for path in files:
+        if path.is_relative_to(PACKAGE) and not path.resolve().is_relative_to(LABS) and path.is_file():
+            text, regions = cut(_text(path.read_bytes()), lab.manifest.blanks, path.name)
+            if regions & lab.manifest.blanks.keys():
+                blanked[path.resolve()] = _bytes(text)
+    return blanked
 
 
 def _contents(lab: Lab, solution: bool) -> tuple[dict[str, bytes], list[str]]:

@@ -1,7 +1,9 @@
 """What a grader is given: the lab's own scenarios, run with one student's files."""
 
+import os
 import random
-from collections.abc import Iterator, Mapping
+import subprocess
+from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -48,24 +50,21 @@ class Work:
 
     def run(self, changes: Changes = None, scenario: str = SCENARIO, must_finish: bool = True) -> "Result":
         """Runs one of the lab's scenarios in virtual time, with changes by dotted key."""
-        from closlab.fabric import run_setup
-        from closlab.prepare.setup import prepare
-        from closlab.scenario.loader import load_scenario
-        from closlab.scenario.overrides import from_mapping
-
         path = self._lab.source(scenario)
-        loaded = load_scenario(path, from_mapping(self._overrides(path, changes)))
-        result = run_setup(prepare(loaded, "virtual"), self._results, report=False)
+        result = self._run(path, self._overrides(path, changes))
         if must_finish and not result.complete:
             raise WrongError(_unfinished(result))
         return result
 
     def fabric(self, changes: Changes = None, scenario: str = SCENARIO) -> "Fabric":
         """Brings up the fabric of one of the lab's scenarios, idle, for sending single packets. Use it in a `with`."""
-        from closlab.fabric import Fabric
-
         path = self._lab.source(scenario)
-        return Fabric(path, "virtual", self._overrides(path, changes))
+        return self._fabric(path, self._overrides(path, changes))
+
+    def execute(self, command: Sequence[str | Path], input: str = "") -> "subprocess.CompletedProcess[str]":
+        """Runs a program in the student's folder, with no shell, and returns its exit status and its output."""
+        options = {"cwd": self.folder, "input": input, "capture_output": True, "errors": "replace"}
+        return self._execute(list(map(str, command)), options)
 
     def answers(self, *keys: str) -> dict[str, Any]:
         """The scenario settings in the student's answers.yaml, which must have these dotted keys and no others."""
@@ -75,26 +74,54 @@ class Work:
             expect(key in keys, f"{ANSWERS} can't set `{key}` in this lab; {nearest(key, keys)}")
         for key in keys:
             expect(key in given, f"{ANSWERS} has no value for `{key}`")
+        for key, text in texts(given):
+            expect(not self._is_foreign(text), f"In {ANSWERS}, `{key}` names a file that is not yours.")
         return {key: given[key] for key in keys}
+
+    def _run(self, scenario: Path, overrides: Mapping[str, Any]) -> "Result":
+        from closlab.fabric import run_setup
+        from closlab.prepare.setup import prepare
+        from closlab.scenario.loader import load_scenario
+        from closlab.scenario.overrides import from_mapping
+
+        loaded = load_scenario(scenario, from_mapping(overrides))
+        return run_setup(prepare(loaded, "virtual"), self._results, report=False)
+
+    def _fabric(self, scenario: Path, overrides: Mapping[str, Any]) -> "Fabric":
+        from closlab.fabric import Fabric
+
+        return Fabric(scenario, "virtual", overrides)
+
+    def _execute(self, command: list[str], options: Mapping[str, Any]) -> "subprocess.CompletedProcess[str]":
+        return subprocess.run(command, **options)
+
+    def _is_foreign(self, text: str) -> bool:
+        """Whether a scenario could take the text for a file that the student wasn't given, such as the solution."""
+        own = [self.folder, *(self._lab.folder / name for name in self._lab.manifest.given.values())]
+        name = os.path.expanduser(text.partition(":")[0].strip().replace("\\", "/"))
+        return any(
+            os.path.isfile(path) and not any(path.is_relative_to(place) for place in own)
+            for path in (Path(os.path.abspath(start / name)) for start in (Path(), self._lab.folder))
+        )
 
     def _overrides(self, scenario: Path, changes: Changes) -> dict[str, Any]:
         """Returns changes that point the scenario at the student's copy of each file that the student edits."""
         theirs = {
             key: str(self.folder / text)
-            for key, text in _texts(read_document(scenario).values, "")
+            for key, text in texts(read_document(scenario).values)
             if any(Path(text.partition(":")[0]).is_relative_to(name) for name in self._lab.manifest.yours)
         }
         return {**theirs, "seed": self.seed, **(changes or {})}
 
 
-def _texts(value: Any, key: str) -> Iterator[tuple[str, str]]:
+def texts(value: Any, key: str = "") -> Iterator[tuple[str, str]]:
     """A document's strings, by dotted key."""
     if isinstance(value, str):
         yield key.removeprefix("."), value
     elif isinstance(value, dict | list):
         for part, item in value.items() if isinstance(value, dict) else enumerate(value):
             if part != "variants":
-                yield from _texts(item, f"{key}.{part}")
+                yield from texts(item, f"{key}.{part}")
 
 
 def _unfinished(result: "Result") -> str:

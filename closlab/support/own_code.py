@@ -1,8 +1,10 @@
-"""Keeps a scenario's own Python and C from running while it is only being checked."""
+"""Keeps a scenario's own code out of this process: while it is only being checked, or while it is being graded."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
+from pathlib import Path
+from typing import Any, Protocol
 
 _skipped: ContextVar[dict[str, None] | None] = ContextVar("skipped", default=None)
 
@@ -32,3 +34,22 @@ def skips(description: str) -> bool:
     if (skipped := _skipped.get()) is not None:
         skipped[description] = None
     return skipped is not None
+
+
+class Delegate(Protocol):
+    """Another process, which compiles and runs some of a scenario's files in place of this one."""
+
+    def holds(self, path: Path) -> bool:
+        """Whether this is one of those files."""
+
+    def program(self, path: Path) -> Any:
+        """Returns a P4 program, compiled."""
+
+    def app(self, name: Any) -> type | None:
+        """Returns a class that describes the app with this `PythonName`, or None if that is not an app."""
+
+    def controller(self, blueprint: Any) -> Callable[..., Any] | None:
+        """Returns what to call in place of `Controller`, or None if the delegate has none of the blueprint's apps."""
+
+
+delegate: Delegate | None = None  # set for the life of a process that grades a submission

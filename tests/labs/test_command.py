@@ -1,5 +1,6 @@
 """`closlab lab`, mostly on a private lab that is quick to grade."""
 
+import contextlib
 import json
 import os
 import re
@@ -9,40 +10,8 @@ from pathlib import Path
 
 import pytest
 
-from closlab.cli import run_command
 from closlab.errors import InputError
 from closlab.lab.regions import cut
-
-GRADER = '''
-import runpy
-from closlab.lab import expect
-
-def present(work):
-    """The file is there."""
-    expect((work.folder / "double.py").is_file(), "double.py is missing.")
-
-def doubles(work):
-    """It doubles."""
-    got = runpy.run_path(str(work.folder / "double.py"))["double"](work.seed)
-    expect(got == 2 * work.seed, f"double({work.seed}) gave {got}.")
-
-CHECKS = [present, doubles]
-'''
-
-
-@pytest.fixture
-def lab(tmp_path, monkeypatch, capfd):
-    """Runs `closlab lab` in the test's folder, where `private` is a lab. Returns the status and both outputs."""
-    monkeypatch.chdir(tmp_path)
-    Path("private").mkdir()
-    for name, text in {
-        "lab.yaml": "title: Doubling\nyours: {double.py: double.py}\nblanks: {body: return 0}\n",
-        "double.py": "def double(n):\n    return 2 * n  # <lab body/>\n",
-        "README.md": "Double it.\n",
-        "grader.py": GRADER,
-    }.items():
-        Path("private", name).write_text(text)
-    return lambda *arguments: (run_command(["lab", *arguments]), *capfd.readouterr())
 
 
 def test_the_course_is_listed_in_order(lab):
@@ -122,8 +91,9 @@ def test_a_shipped_lab_passes_and_then_fails_on_broken_p4_and_python(lab):
     assert status == 1 and out.count("router.p4:3") == 1
 
 
-def test_each_submission_fails_alone(lab):
-    hang = "import os, time\nopen(__file__ + '.pid', 'w').write(str(os.getpid()))\ntime.sleep(600)"
+def test_each_submission_fails_alone(lab, sandbox):
+    naptime = f"60.{os.getpid()}"  # by which the process can be told from others
+    hang = f"import subprocess\nsubprocess.run(['sleep', '{naptime}'], start_new_session=True)"
     for name, text in {
         "crashes": "import os; os.abort()",
         "exits": "import os; os._exit(0)",
@@ -151,8 +121,9 @@ def test_each_submission_fails_alone(lab):
         said, ["Aborted", "exit status 0", "time limit", "double(7) gave 2", ""], strict=True
     ):
         assert part in message
-    with pytest.raises(ProcessLookupError):
-        os.kill(int(Path("class/hangs/double.py.pid").read_text()), 0)
+    for command_line in Path("/proc").glob("[0-9]*/cmdline"):
+        with contextlib.suppress(OSError):
+            assert command_line.read_bytes() != f"sleep\0{naptime}\0".encode()
 
 
 def test_the_manuals_private_lab_grades_a_class(lab):
@@ -165,7 +136,7 @@ def test_the_manuals_private_lab_grades_a_class(lab):
     shutil.copy(Path(__file__).parents[2] / "labs/spraying/scenario.yaml", "private")
     lab("start", "private", "class/blank")
     lab("start", "private", "class/done", "--solution")
-    status, out, _ = lab("grade", "private", "class")
-    assert status == 0
+    status, out, _ = lab("grade", "private", "class", "--no-sandbox", "--csv", "marks.csv")
+    assert status == 0 and '"done",1,1,"true",1,""' in Path("marks.csv").read_text()
     assert re.search(r"^blank +FAIL +0/1 .* even: The uplinks got", out, re.M)
     assert re.search(r"^done +pass +1/1", out, re.M)

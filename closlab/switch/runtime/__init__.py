@@ -45,8 +45,13 @@ def sources() -> dict[str, str]:
 @cache
 def library(name: str) -> Any:
     """Builds and loads `tables.c` or `bench.c`, which don't depend on any program."""
+    return ffi.dlopen(str(build_runtime(name)))
+
+
+def build_runtime(name: str) -> Path:
+    """Builds what `library` loads, unless it is in the cache."""
     files = {file: sources()[file] for file in (f"{name}.c", "state.h", "pipeline.h")}
-    return ffi.dlopen(str(build_library(f"switch-{name}", files, [f"{name}.c"])))
+    return build_library(f"switch-{name}", files, [f"{name}.c"])
 
 
 def address_of(memory: Any) -> int:

@@ -6,7 +6,7 @@ workload:
   - name: step
     kind: training
     model: llama-3.1-405b
-    gpu: {memory: 141GB}  # an H200's, as this layout needs 124 GB on a GPU of the first stage
+    sharded_optimiser: true  # as it was trained
     tensor_parallel: 8
     pipeline_parallel: 16
     data_parallel: 128

@@ -1,13 +1,13 @@
 """Compares Ultra Ethernet with the consortium's simulator: the tables of docs/concepts/ultra-ethernet.md."""
 
 import argparse
+import json
 import statistics
 import tempfile
 from collections.abc import Iterable, Iterator
 from dataclasses import replace
 from pathlib import Path
 
-import yaml
 from agreement.uet import Figures, SetUp, htsim_command, htsim_figures, run_closlab, run_htsim, scenario
 from fidelity import show
 from timing import floor_command, hops_of, run_command, timed
@@ -74,7 +74,7 @@ def agreement(binary: Path, names: Iterable[str], folder: Path) -> Iterator[list
 def speed(binary: Path, rounds: int, folder: Path) -> Iterator[list[str]]:
     """Times whole commands in turn, on one core, and gives the best of each."""
     setup = replace(PERMUTATION, size_bytes=64_000_000)
-    (folder / "permutation.yaml").write_text(yaml.safe_dump(scenario(setup, folder)))
+    (folder / "permutation.yaml").write_text(json.dumps(scenario(setup, folder)))
     commands = {
         "The baseline": floor_command(folder),
         "closlab": run_command(folder / "permutation.yaml", fast_forward="none"),

@@ -8,7 +8,9 @@ from contextlib import closing
 from pathlib import Path
 from typing import NoReturn
 
-from closlab.errors import InputError
+from thriftpy2.thrift import TException
+
+from closlab.errors import InputError, RunError
 from closlab.support.text import decode_text, read_bytes
 from closlab.thrift.cli import Session
 from closlab.thrift.cli.session import CommandError
@@ -22,9 +24,18 @@ _FAREWELLS = ("EOF", "exit", "quit")
 
 def main(argv: list[str]) -> int:
     """Runs the commands on standard input. As with BMv2's CLI, a refused command doesn't change the exit status."""
-    options = _parser().parse_args(argv)
+    options, others = _parser().parse_known_args(argv)
+    if others:
+        raise InputError(
+            f"unknown argument {others[0]}; to run a file of commands, write `closlab cli < FILE`"
+        )
+    if sys.stdin is None:
+        raise InputError("standard input is closed, so there are no commands to read")
     with closing(Connection(options.thrift_ip, options.thrift_port)) as switch:
-        session = Session(switch, _outline(switch, options.json), print)
+        try:
+            session = Session(switch, _outline(switch, options.json), print)
+        except TException as error:
+            raise RunError(f"the server is not a switch that has BMv2's calls: {error}") from None
         print("Control utility for runtime P4 table manipulation")
         for line in _typed(session) if sys.stdin.isatty() and sys.stdout.isatty() else _piped():
             if line.strip() in _FAREWELLS:
@@ -44,9 +55,10 @@ def _outline(switch: Connection, path: Path | None) -> Outline:
         print("Done")
         return outline
     json = read_bytes(path, LARGEST_JSON)
+    outline = Outline(json, str(path))
     if hashlib.md5(json, usedforsecurity=False).digest() != switch.bm_get_config_md5():
         print(f"WARNING: {path} is not the JSON that the switch runs")
-    return Outline(json)
+    return outline
 
 
 def _piped() -> Iterator[str]:

@@ -6,6 +6,7 @@ from functools import partial
 from typing import Any
 
 from thriftpy2.protocol.binary import TBinaryProtocol
+from thriftpy2.protocol.exc import TProtocolException
 from thriftpy2.protocol.multiplex import TMultiplexedProtocol
 from thriftpy2.thrift import TClient
 from thriftpy2.transport import TSocket, TTransportException
@@ -17,11 +18,14 @@ from closlab.thrift.wire import SERVICE_OF, SERVICES
 _CONNECT_TIMEOUT_S = 10
 
 
-def protocol_on(connection: socket.socket) -> Any:
-    """Returns BMv2's protocol, which is binary and unframed, on a connected socket."""
+def protocol_on(connection: socket.socket, needs_version: bool) -> Any:
+    """Returns BMv2's protocol, which is binary and unframed, on a connected socket.
+
+    Old clients start their messages with no version, but no server does.
+    """
     connection.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
     return TBinaryProtocol(
-        TBufferedTransport(TSocket(sock=connection, socket_timeout=None)), strict_read=False
+        TBufferedTransport(TSocket(sock=connection, socket_timeout=None)), strict_read=needs_version
     )
 
 
@@ -44,7 +48,7 @@ class Connection:
                 f"can't connect to {self._address}: {cause}; is the switch running, with --thrift-port {port}?"
             ) from None
         self._socket.settimeout(None)  # loading a program takes as long as compiling it
-        protocol = protocol_on(self._socket)
+        protocol = protocol_on(self._socket, needs_version=True)
         self._clients = {
             name: TClient(service, TMultiplexedProtocol(protocol, name)) for name, service in SERVICES.items()
         }
@@ -61,5 +65,7 @@ class Connection:
     def _call(self, call: str, *arguments: Any) -> Any:
         try:
             return getattr(self._clients[SERVICE_OF[call]], call)(*arguments)
+        except TProtocolException:
+            raise RunError(f"the server at {self._address} doesn't speak Thrift") from None
         except (TTransportException, OSError):
             raise RunError(f"the switch at {self._address} has closed the connection") from None

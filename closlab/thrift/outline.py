@@ -97,11 +97,11 @@ class Sized(NamedTuple):
 class Outline:
     """A program's tables and externs. Without JSON it has none."""
 
-    def __init__(self, text: str | bytes = "{}") -> None:
+    def __init__(self, text: str | bytes = "{}", origin: str = "the switch's program") -> None:
         try:
             self._read(json.loads(text))
         except (ValueError, LookupError, TypeError, AttributeError, RecursionError):
-            raise InputError("the program is not BMv2 JSON") from None
+            raise InputError(f"{origin} is not BMv2 JSON") from None
 
     def _read(self, root: dict[str, Any]) -> None:
         def listed(section: str) -> list[Any]:

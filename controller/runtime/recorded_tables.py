@@ -44,6 +44,7 @@ class RecordedTables:
         self._build = build
         self._schema = build.schema
         self._entries: defaultdict[str, HandlePool[p4r.Entity]] = defaultdict(HandlePool)
+        self._rates: dict[str, tuple[Bucket, Bucket]] = {}  # for the new entries of each table
         self._keys: set[bytes] = set()
         self._defaults: dict[str, p4r.Entity] = {}
         self._members: defaultdict[str, HandlePool[p4r.Entity]] = defaultdict(HandlePool)
@@ -125,12 +126,13 @@ class RecordedTables:
             entity.table_entry.ClearField("counter_data")
 
     def bm_mt_set_meter_rates(self, name: str, handle: int, rates: Sequence[Any]) -> None:
-        _set_meter(self._entry(name, handle), rates)
+        _set_meter(self._entry(name, handle), buckets(rates))
 
     def set_all_meters(self, name: str, rates: Sequence[Any]) -> None:
-        """Sets the direct meter of each entry that a table has now."""
+        """Sets the direct meter of each entry that a table has, or gets later."""
+        self._rates[name] = buckets(rates)
         for entity in self._entries[name].items.values():
-            _set_meter(entity.table_entry, rates)
+            _set_meter(entity.table_entry, self._rates[name])
 
     # Action profiles
 
@@ -191,6 +193,8 @@ class RecordedTables:
         if 0 < table.size <= len(entries.items):
             raise InputError(f"table {name} is full: its size is {table.size}")
         self._keys.add(entry_key(entity.table_entry))
+        if name in self._rates:
+            _set_meter(entity.table_entry, self._rates[name])
         slot = entries.add(entity)
         return entry_handle(slot, entries.reuses[slot])
 
@@ -254,7 +258,7 @@ def _match(field: schema.Field, param: Any) -> MatchValue:
     return value if mask else None
 
 
-def _set_meter(entry: p4r.TableEntry, rates: Sequence[Any]) -> None:
+def _set_meter(entry: p4r.TableEntry, rates: tuple[Bucket, Bucket]) -> None:
     config = entry.meter_config
-    (config.cir, config.cburst), (config.pir, config.pburst) = buckets(rates)
+    (config.cir, config.cburst), (config.pir, config.pburst) = rates
     config.SetInParent()

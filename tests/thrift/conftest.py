@@ -1,4 +1,5 @@
 import tempfile
+import threading
 from contextlib import ExitStack, closing
 
 import pytest
@@ -15,12 +16,27 @@ from tests.thrift.transcript import probe, program, result_of
 __all__ = ["rig"]
 
 
+class SharedBench(Bench):
+    """A bench that the server's threads may use too."""
+
+    def __init__(self):
+        super().__init__()
+        self.lock = threading.RLock()
+
+    def paused(self):
+        return self.lock
+
+    def send(self, port, frame):
+        with self.lock:
+            return super().send(port, frame)
+
+
 class Switch:
     """A switch with no ports, served on a free loopback port. Its clock moves only when it is told to."""
 
     def __init__(self, cleanup, start=True):
         folder = cleanup.enter_context(tempfile.TemporaryDirectory(prefix="closlab-"))
-        self.bench = Bench()
+        self.bench = SharedBench()
         self.service = self.bench.listener = Service(self.bench, 3)
         if start:
             self.service.start(program().json, program().p4info)

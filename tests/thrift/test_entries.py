@@ -69,13 +69,15 @@ def test_registers_and_meters(read):
             register_write cells 2 -1  // cut to 12 bits
             meter_array_set_rates policer 0:1 0:2
             table_add policed police 1 =>
-            meter_set_rates limit 0 0:2 0:2
+            meter_array_set_rates limit 0:2 0:2
+            table_add policed police 2 =>
+            meter_set_rates limit 0 0:1 0:1
             table_dump policed
         """)
     )
     assert send("REGISTER", 1) + send("REGISTER", 2) == [(2, 0), (2, 0xFFF)]
     assert [send("METER", 1)[0][1] for _ in range(3)] == [0, 1, 2]
-    assert [send("METER", 0, 1)[0][1] for _ in range(3)] == [0, 0, 2]
+    assert [send("METER", 0, b)[0][1] for b in (1, 1, 2, 2, 2)] == [0, 2, 0, 0, 2]
 
 
 @pytest.mark.parametrize("encoding", ["utf-8-sig", "utf-16", "cp1252"])

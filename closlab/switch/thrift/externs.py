@@ -5,6 +5,7 @@ from typing import Any, TypeVar
 
 from closlab.switch.description import Counter, Crc, Meter, Rates, Register, ValueSet
 from closlab.switch.p4runtime.state import State
+from closlab.switch.thrift.tables import Tables
 from closlab.thrift.values import rate_configs, read_rates
 from closlab.thrift.wire import refusal, signed, standard, to_bytes, to_number
 
@@ -23,7 +24,8 @@ def _array(arrays: Mapping[str, Cells], kind: str, name: str, index: int | None 
 class Externs:
     """One program's externs. Thrift carries a register's low 64 bits, as a signed number."""
 
-    def __init__(self, state: State) -> None:
+    def __init__(self, state: State, tables: Tables) -> None:
+        self._tables = tables
         self._state = state
         self._pipeline = state.pipeline
         self._program = state.pipeline.program
@@ -33,10 +35,9 @@ class Externs:
         return signed(self._pipeline.read_register(name, index), 64)
 
     def bm_register_read_all(self, name: str) -> list[int]:
-        if name not in self._program.registers:
-            return []
+        register = _array(self._program.registers, "register", name)
         values = self._pipeline.read_registers(name)
-        return values if self._program.registers[name].width < 64 else [signed(value, 64) for value in values]
+        return values if register.width < 64 else [signed(value, 64) for value in values]
 
     def bm_register_write(self, name: str, index: int, value: int) -> None:
         register = _array(self._program.registers, "register", name, index)
@@ -78,7 +79,9 @@ class Externs:
     def bm_meter_array_set_rates(self, name: str, rates: Sequence[Any]) -> None:
         if name not in self._program.meters:
             raise refusal("meter", "INVALID_METER_NAME")
-        self._pipeline.fill_meter(name, Rates(*read_rates(rates, "meter")))
+        checked = Rates(*read_rates(rates, "meter"))
+        self._pipeline.fill_meter(name, checked)
+        self._tables.rates_for_new_entries[name] = checked
 
     def bm_parse_vset_get(self, name: str) -> list[bytes]:
         width = self._value_set(name).width

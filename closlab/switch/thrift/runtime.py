@@ -39,7 +39,7 @@ class _Program:
             program.digests, outline.ids["LEARNING_LIST"], device_id, publisher, chassis, news.set
         )
         self.ageing = Ageing(outline.ids["MATCH_TABLE"], device_id, publisher)
-        self.parts = (self.tables, profiles, Externs(state), self.learning)
+        self.parts = (self.tables, profiles, Externs(state, self.tables), self.learning)
 
 
 class Runtime:

@@ -119,7 +119,7 @@ class _Server(socketserver.ThreadingTCPServer):
     def finish_request(self, request: Any, client_address: Any) -> None:
         self._clients.add(request)
         try:
-            protocol = protocol_on(request)
+            protocol = protocol_on(request, needs_version=False)
             while not self.closing.is_set():
                 self.processor.process(protocol, protocol)
         except (TTransportException, OSError):

@@ -26,6 +26,7 @@ class Tables:
         self._outline = outline
         self._profiles = profiles
         self._chassis = chassis
+        self.rates_for_new_entries: dict[str, Rates] = {}  # by meter, once it has been set as a whole
         # By table and handle: each timeout, and the time at which it was set.
         self._timeouts: dict[str, dict[int, tuple[int, int]]] = {}
 
@@ -212,6 +213,8 @@ class Tables:
             slot = self._pipeline.add_entry(name, match, target, priority)
         except ControlError as error:
             raise refusal("table", _CODES.get(error.reason, "ERROR")) from None
+        if (meter := store.table.direct_meter) and meter in self.rates_for_new_entries:
+            self._pipeline.write_meter(meter, slot, self.rates_for_new_entries[meter])
         self._state.follow_entry(name, Entry(match, target, priority), slot)
         return _handle(store, slot)
 

@@ -68,7 +68,7 @@ def reset_state(cli: Session) -> None:
 def load_new_config_file(cli: Session, path: str) -> None:
     """Loads a BMv2 JSON program. Commands reach it at once, and packets after `swap_configs`."""
     text = read_text(Path(path), LARGEST_JSON)
-    outline = Outline(text)
+    outline = Outline(text, path)
     cli.say("Loading new Json config")
     cli.switch.bm_load_new_config(text)
     cli.outline = outline

@@ -81,17 +81,23 @@ def test_a_real_tool_is_neither_replaced_nor_removed(folder, capsys):
 def test_another_python_gets_the_modules_that_it_lacks(tmp_path, capsys):
     subprocess.run([sys.executable, "-m", "venv", "--without-pip", tmp_path / "course"], check=True)
     (packages,) = (tmp_path / "course").glob("lib/*/site-packages")
-    (packages / "bmpy_utils.py").write_text("real = True")
+    elsewhere = tmp_path / "elsewhere"  # as with a package from the system
+    (elsewhere / "p4").mkdir(parents=True)
+    for name in ("p4/__init__.py", "bmpy_utils.py"):
+        (elsewhere / name).write_text("real = True")
+    (packages / "elsewhere.pth").write_text(str(elsewhere))
+    before = sorted([*packages.rglob("*"), *elsewhere.rglob("*")])
     command = ["stand-ins", str(tmp_path / "bin"), "--python", str(tmp_path / "course/bin/python")]
     assert run_command(command) == 0
     said = capsys.readouterr().out
     assert "kept the bmpy_utils" in said and "pip install thrift" in said
+    assert (packages / "bm_runtime/standard/Standard.py").is_file() and not (
+        packages / "bmpy_utils.py"
+    ).exists()
     names = {}
-    exec((packages / "p4/tmp/p4config_pb2.py").read_text(), names)
+    exec((elsewhere / "p4/tmp/p4config_pb2.py").read_text(), names)
     config = names["P4DeviceConfig"](reassign=True, device_data=b"{}")
     assert config.SerializeToString() == b"\x08\x01\x1a\x02{}"
     assert run_command([*command, "--remove"]) == 0
-    assert [(path.name, path.read_text()) for path in packages.iterdir()] == [
-        ("bmpy_utils.py", "real = True")
-    ]
+    assert sorted([*packages.rglob("*"), *elsewhere.rglob("*")]) == before
     assert run_command([*command[:3], "/bin/true"]) == 2

@@ -8,6 +8,7 @@ import subprocess
 import sys
 from contextlib import suppress
 from pathlib import Path
+from typing import NamedTuple
 
 from closlab.errors import InputError
 from closlab.p4tools.stand_ins.launch import NAMES
@@ -28,12 +29,21 @@ from closlab.p4tools.stand_ins.launch import launch
 launch({name!a}, {engine!a})
 """
 
-# Prints a Python's folder of packages, and then those of the named modules that it lacks.
+# Prints the folder in which a Python has each of the named packages, or would install it.
 _SURVEY = """
-import importlib.util, sys, sysconfig
-print(sysconfig.get_path("purelib"))
-print(*(name for name in sys.argv[1:] if not importlib.util.find_spec(name)))
+import importlib.util, os, sys, sysconfig
+for name in sys.argv[1:]:
+    spec = importlib.util.find_spec(name)
+    place = spec and list(spec.submodule_search_locations or [spec.origin])[0]
+    print(os.path.dirname(place) if place else sysconfig.get_path("purelib"))
 """
+
+
+class _Module(NamedTuple):
+    package: str
+    root: Path  # the folder on the other Python's search path
+    path: Path
+    text: str
 
 
 def main(argv: list[str]) -> int:
@@ -48,10 +58,9 @@ def main(argv: list[str]) -> int:
     options = parser.parse_args(argv)
     folder = options.folder.absolute()
     programs = [folder / name for name in NAMES]
-    packages, lacks_thrift = _survey(options.python) if options.python else (None, False)
-    modules = _modules(packages) if packages else {}
+    modules = _modules(options.python) if options.python else []
     if options.remove:
-        print(f"removed {_remove([*programs, *modules], packages)} files")
+        print(f"removed {sum(map(_remove, programs)) + sum(map(_remove_module, modules))} files")
         return 0
     if taken := [str(path) for path in programs if _is_foreign(path)]:
         raise InputError(
@@ -59,10 +68,8 @@ def main(argv: list[str]) -> int:
         )
     _write(_scripts(folder), 0o755)
     print(f"wrote {', '.join(NAMES)} to {folder}")
-    if packages:
-        _write_modules(modules, packages)
-    if lacks_thrift:
-        print(f"the modules need Apache's package: {options.python} -m pip install thrift")
+    if modules:
+        _write_modules(modules, options.python)
     _check_path(programs)
     return 0
 
@@ -82,36 +89,40 @@ def _scripts(folder: Path) -> dict[Path, str]:
     return {folder / name: _SCRIPT.format(shebang=shebang, mark=MARK, name=name, **values) for name in NAMES}
 
 
-def _survey(python: str) -> tuple[Path, bool]:
-    """Returns another Python's folder of packages, and whether it lacks Apache's `thrift`."""
+def _survey(python: str, packages: list[str]) -> dict[str, Path]:
+    """Returns the folder in which another Python has each package, or would install it."""
     try:
-        said = subprocess.run([python, "-I", "-c", _SURVEY, "thrift"], capture_output=True, text=True)
+        said = subprocess.run([python, "-I", "-c", _SURVEY, *packages], capture_output=True, text=True)
     except OSError as error:
         raise InputError(f"--python {python}: {error.strerror}") from None
-    if said.returncode or len(lines := said.stdout.splitlines()) != 2 or not os.path.isabs(lines[0]):
+    lines = said.stdout.splitlines()
+    if said.returncode or len(lines) != len(packages) or not all(map(os.path.isabs, lines)):
         raise InputError(f"--python {python}: this doesn't run as Python 3")
-    return Path(lines[0]), bool(lines[1])
+    return dict(zip(packages, map(Path, lines), strict=True))
 
 
-def _modules(packages: Path) -> dict[Path, str]:
+def _modules(python: str) -> list[_Module]:
     from closlab.p4tools.stand_ins.client_modules import client_modules
 
-    return {packages / name: f"{MARK}\n{text}" for name, text in client_modules().items()}
+    texts = client_modules()
+    tops = {name: Path(name).with_suffix("").parts[0] for name in texts}
+    roots = _survey(python, sorted(set(tops.values())))
+    return [
+        _Module(top.replace("p4", "p4.tmp"), roots[top], roots[top] / name, f"{MARK}\n{texts[name]}")
+        for name, top in tops.items()
+    ]
 
 
-def _write_modules(modules: dict[Path, str], packages: Path) -> None:
+def _write_modules(modules: list[_Module], python: str) -> None:
     """Writes each package, unless the real one is there."""
-
-    def package(path: Path) -> str:
-        first, *rest = path.relative_to(packages).with_suffix("").parts
-        return f"p4.{rest[0]}" if first == "p4" else first
-
-    real = {package(path) for path in modules if _is_foreign(path)}
-    _write({path: text for path, text in modules.items() if package(path) not in real}, 0o644)
-    if written := sorted(set(map(package, modules)) - real):
-        print(f"wrote {', '.join(written)} to {packages}")
+    real = {module.package for module in modules if _is_foreign(module.path)}
+    _write({module.path: module.text for module in modules if module.package not in real}, 0o644)
+    if written := sorted({module.package for module in modules} - real):
+        print(f"gave {python} the modules {', '.join(written)}")
     if real:
-        print(f"kept the {', '.join(sorted(real))} that this Python already has")
+        print(f"kept the {', '.join(sorted(real))} that it already has")
+    if not (_survey(python, ["thrift"])["thrift"] / "thrift").is_dir():
+        print(f"the modules need Apache's package: {python} -m pip install thrift")
 
 
 def _write(files: dict[Path, str], mode: int) -> None:
@@ -125,19 +136,24 @@ def _write(files: dict[Path, str], mode: int) -> None:
             raise InputError(f"can't write {path}: {error.strerror}{remedy}") from None
 
 
-def _remove(paths: list[Path], packages: Path | None) -> int:
-    ours = [path for path in paths if path.exists() and not _is_foreign(path)]
-    for path in ours:
+def _remove(path: Path) -> bool:
+    if is_ours := path.exists() and not _is_foreign(path):
         path.unlink()
-        if not (packages and path.is_relative_to(packages)):
-            continue
-        for compiled in path.parent.glob(f"__pycache__/{path.stem}.*.pyc"):
-            compiled.unlink()
-        for folder in (path.parent / "__pycache__", *path.parents):
-            if packages in folder.parents:
-                with suppress(OSError):  # only an empty folder goes, which Python would take for a package
-                    folder.rmdir()
-    return len(ours)
+    return is_ours
+
+
+def _remove_module(module: _Module) -> bool:
+    """Removes a module, and the folders that it leaves empty, since Python would take those for packages."""
+    path = module.path
+    if not _remove(path):
+        return False
+    for compiled in path.parent.glob(f"__pycache__/{path.stem}.*.pyc"):
+        compiled.unlink()
+    for folder in (path.parent / "__pycache__", *path.parents):
+        if module.root in folder.parents:
+            with suppress(OSError):
+                folder.rmdir()
+    return True
 
 
 def _check_path(programs: list[Path]) -> None:

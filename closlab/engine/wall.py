@@ -22,11 +22,14 @@ _STEP_S = 0.1  # `done` is asked at least this often
 _PCAP_HEADER = struct.pack("IHHIIII", 0xA1B2C3D4, 2, 4, 0, 0, 65535, 1)  # microseconds, Ethernet
 
 
-def packet_socket(interface: str) -> socket.socket:
-    """A socket for the frames that arrive at an interface of the current network namespace."""
+def packet_socket(interface: str, *, outgoing: bool = False) -> socket.socket:
+    """A socket for the frames that arrive at an interface of the current network namespace.
+
+    With `outgoing` it also hears those that others send through the interface, though never its own.
+    """
     opened = socket.socket(socket.AF_PACKET, socket.SOCK_RAW, 0)  # hears nothing until it is bound
     try:
-        opened.setsockopt(_SOL_PACKET, _PACKET_IGNORE_OUTGOING, 1)
+        opened.setsockopt(_SOL_PACKET, _PACKET_IGNORE_OUTGOING, not outgoing)
         try:
             opened.setsockopt(socket.SOL_SOCKET, _SO_RCVBUFFORCE, _RECEIVE_BUFFER)
         except PermissionError:

@@ -3,6 +3,7 @@ import re
 import signal
 import socket
 import struct
+import sys
 import time
 from pathlib import Path
 
@@ -38,6 +39,15 @@ def test_frames_of_any_size_cross_in_order(rig):
     frames = [frame(payload=bytes([number % 256]) * size) for number, size in enumerate(sizes)]
     for first in range(0, len(frames), 20):  # enough to go round the ring
         assert rig.cross(*frames[first : first + 20]) == frames[first : first + 20]
+
+
+def test_a_frame_that_another_program_sends_through_a_port_enters_the_switch(rig):
+    rig.start()
+    (rig.folder / "inject.py").write_text(
+        f"import socket\nsocket.socket(socket.AF_PACKET, socket.SOCK_RAW).sendto({frame()!r}, ('sw0', 0))"
+    )
+    rig.run(f"{sys.executable} {rig.folder}/inject.py")
+    assert rig.cross() == [frame()]
 
 
 def test_vlan_tags_are_put_back(rig):

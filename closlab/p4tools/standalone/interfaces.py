@@ -24,7 +24,7 @@ def open_interface(name: str) -> socket.socket:
         known = ", ".join(each for _, each in socket.if_nameindex())
         raise InputError(f"there is no interface {name!r}; this network namespace has {known}") from None
     try:
-        opened = packet_socket(name)
+        opened = packet_socket(name, outgoing=True)  # as in BMv2; scripts inject frames that way
     except OSError as error:
         remedy = "; run as root or with CAP_NET_RAW" if error.errno in (errno.EPERM, errno.EACCES) else ""
         raise InputError(f"can't open {name}: {error.strerror}{remedy}") from None

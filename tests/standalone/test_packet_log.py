@@ -24,7 +24,7 @@ def test_the_log_has_each_step_in_bmv2s_words_with_its_source_line(rig):
     text = (rig.folder / "log.txt").read_text()
     packets = {}
     prefix = r"\[\d\d:\d\d:\d\d\.\d{3}\] \[bmv2\] \[[TDE]\] \[thread \d+\] \[(\d)\.0\] \[cxt 0\] "
-    for number, step in re.findall(rf"^{prefix}(?:\S*/)?(.*)", text, re.MULTILINE):
+    for number, step in re.findall(rf"^{prefix}(.*)", text, re.MULTILINE):
         packets.setdefault(number, []).append(step)
     by_ending = {steps[-1]: steps for steps in packets.values()}
     assert "Table 'In.wires': miss" in by_ending["Dropping packet at the end of ingress"]
@@ -33,7 +33,7 @@ def test_the_log_has_each_step_in_bmv2s_words_with_its_source_line(rig):
     assert f'wires.p4({line_of("std.priority =")}) Condition "hdr.probe.isValid()" is true' in probe
     expected = [
         "Processing packet received on port 0",
-        "Table 'In.wires': hit with handle 1 (0)",
+        "Table 'In.wires': hit with handle 1",
         "Action entry is In.forward - 7,",
         f"wires.p4({line_of('action forward')}) Primitive std.egress_spec = port "
         "(standard_metadata.egress_spec is now 7)",

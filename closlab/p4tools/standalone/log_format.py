@@ -17,14 +17,13 @@ Line = tuple[int, str]  # a level and a text
 
 
 class Formatter(logging.Formatter):
-    """Writes BMv2's prefix before each line. For speed, one record has all the `lines` of a packet's pass."""
+    """Writes BMv2's prefix before each line. For speed, one record has all the `lines` of a pass, and a `tag`."""
 
     def format(self, record: logging.LogRecord) -> str:
         time = f"{self.formatTime(record, '%H:%M:%S')}.{int(record.msecs):03}"
         lines: list[Line] = getattr(record, "lines", None) or [(record.levelno, record.getMessage())]
-        prefixes = {
-            level: f"[{time}] [bmv2] [{_letter(level)}] [thread {record.process}] " for level in dict(lines)
-        }
+        rest = f"[thread {record.process}] {getattr(record, 'tag', '')}"
+        prefixes = {level: f"[{time}] [bmv2] [{_letter(level)}] {rest}" for level in dict(lines)}
         return "\n".join([prefixes[level] + text for level, text in lines])
 
 

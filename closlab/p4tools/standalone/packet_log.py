@@ -2,17 +2,20 @@
 
 import logging
 from collections.abc import Callable, Sequence
+from functools import cache
 from itertools import count
+from pathlib import PurePath
 
 from closlab.p4tools.standalone.log_format import OUT_OF_RANGE, TRACE, Line
-from closlab.p4tools.trace.names import show, show_match
+from closlab.p4tools.trace.names import show
 from closlab.p4tools.trace.steps import numbers_in
 from closlab.p4tools.trace.tap import MOST_REPORTS, Pass, Tap, length_of
-from closlab.switch.layout import Probe
+from closlab.switch.layout import Probe, Source
 from closlab.switch.pipeline import Pipeline
 from closlab.switch.runtime import address_of
 from closlab.thrift.wire import entry_handle
 
+_MOST_KNOWN = 20_000
 _PARSER_STEPS = ("state", "extract", "select", "reject")
 
 log = logging.getLogger(__package__)
@@ -28,7 +31,8 @@ class PacketLog:
         self._numbers = count()
         # By address. The engine uses its buffers again, so a packet that a queue drops leaves nothing for long.
         self._names: dict[int, tuple[int, int]] = {}
-        self._slots: dict[str, dict[int, int]] = {}  # each table's entries, by their addresses
+        self._slots: dict[str, dict[int, tuple[int, object]]] = {}  # each table's entries, by their addresses
+        self._known: dict[tuple[int, ...], list[Line]] = {}  # most steps repeat, so their lines are kept
         self._tap: Tap | None = None
 
     def follow(self, pipeline: Pipeline) -> None:
@@ -36,6 +40,8 @@ class PacketLog:
         if self._tap:
             self._tap.close()
         self._pipeline = pipeline
+        self._known.clear()
+        self._slots.clear()
         self._tap = Tap("", pipeline, self)
 
     def wants(self, switch: str, packet: int, port: int | None) -> bool:
@@ -56,9 +62,10 @@ class PacketLog:
         self._write(name, lines)
 
     def _write(self, name: tuple[int, int], lines: list[Line]) -> None:
+        if self._level > TRACE:
+            lines = [line for line in lines if line[0] >= self._level]
         tag = f"[{name[0]}.{name[1]}] [cxt 0] "
-        shown = [(level, tag + text) for level, text in lines if level >= self._level]
-        log.handle(logging.makeLogRecord({"levelno": logging.DEBUG, "lines": shown}))
+        log.handle(logging.makeLogRecord({"levelno": logging.DEBUG, "lines": lines, "tag": tag}))
 
     def _handovers(self, name: tuple[int, int], done: Pass, stage: str) -> list[Line]:
         lines = [(logging.DEBUG, f"Pipeline '{stage}': end")]
@@ -80,52 +87,56 @@ class PacketLog:
     def _steps(self, done: Pass) -> list[Line]:
         lines: list[Line] = []
         in_parser = False
+        if len(self._known) > _MOST_KNOWN:
+            self._known.clear()
         for probe, words in done.reports:
-            if probe.kind in _PARSER_STEPS:
+            kind = probe.kind
+            if kind in _PARSER_STEPS:
                 in_parser = True
-            elif in_parser and probe.kind in ("table", "condition"):
+            elif in_parser and kind in ("table", "condition"):
                 in_parser = False
                 lines.append((logging.DEBUG, "Pipeline 'ingress': start"))
-            if probe.kind == "table":
-                lines += self._table(probe, numbers_in(probe.readings, words[1:]))
-            elif probe.kind != "return":
-                lines += _step(probe, words)
+            key = (id(probe), words[0]) if kind == "extract" else (id(probe), *words)
+            if (known := self._known.get(key)) is None:
+                known = self._known[key] = _step(probe, words)
+            lines += known
+            if kind == "table":
+                verdict = self._hit(probe.name, words[1]) if words[1] else "miss"
+                lines.append((logging.DEBUG, f"Table '{probe.name}': {verdict}"))
         if len(done.reports) == MOST_REPORTS:
             lines.append((logging.DEBUG, f"The steps after the first {MOST_REPORTS} are not shown"))
         return lines
 
-    def _table(self, probe: Probe, numbers: list[int]) -> list[Line]:
-        name, lines = probe.name, [(TRACE, f"{_place(probe)}Applying table '{probe.name}'")]
-        if len(numbers) > 1:
-            keys = zip(probe.readings[1:], numbers[1:], strict=True)
-            column = max(20, *(len(key.name) for key in probe.readings))
-            shown = "".join(f"\n* {key.name:{column}}: {_hex(number, key.width)}" for key, number in keys)
-            lines.append((logging.DEBUG, f"Looking up key:{shown}"))
-        verdict = self._hit(name, numbers[0]) if numbers[0] else "miss"
-        return [*lines, (logging.DEBUG, f"Table '{name}': {verdict}")]
-
     def _hit(self, table: str, address: int) -> str:
-        store = self._pipeline.table(table)
-        entries = store.entries.items
-        slot = self._slots.get(table, {}).get(address)
-        if slot not in entries or address_of(entries[slot][1]) != address:  # the table has changed
-            self._slots[table] = {address_of(memory): each for each, (_, memory) in entries.items()}
-            slot = self._slots[table][address]
-        match = ", ".join(map(show_match, store.table.keys, entries[slot][0].match))
-        return f"hit with handle {entry_handle(slot, store.entries.reuses[slot])} ({match})"
+        entries = self._pipeline.table(table).entries
+        slot, memory = self._slots.get(table, {}).get(address, (-1, None))
+        if slot not in entries.items or entries.items[slot][1] is not memory:  # the table has changed
+            self._slots[table] = {address_of(each): (at, each) for at, (_, each) in entries.items.items()}
+            slot = self._slots[table][address][0]
+        return f"hit with handle {entry_handle(slot, entries.reuses[slot])}"
 
 
 def _hex(number: int, width: int) -> str:
     return f"{number % (1 << width):0{(width + 7) // 8 * 2}x}"
 
 
-def _place(probe: Probe) -> str:
-    return f"{probe.source.file}({probe.source.line}) " if probe.source else ""
+def _lookup(probe: Probe, numbers: list[int]) -> list[Line]:
+    column = max(20, *(len(key.name) for key in probe.readings))
+    keys = zip(probe.readings[1:], numbers[1:], strict=True)  # the first is the entry
+    shown = "".join(f"\n* {key.name:{column}}: {_hex(number, key.width)}" for key, number in keys)
+    return [(logging.DEBUG, f"Looking up key:{shown}")] if shown else []
+
+
+@cache
+def _place(source: Source | None) -> str:
+    return f"{PurePath(source.file).name}({source.line}) " if source else ""
 
 
 def _step(probe: Probe, words: Sequence[int]) -> list[Line]:
-    """Returns the lines of any step but a table's."""
-    place, text = _place(probe), probe.source.text.rstrip("; ") if probe.source else probe.name
+    """Returns the lines of a step, except for the outcome of a table's lookup."""
+    if probe.kind == "return":
+        return []
+    place, text = _place(probe.source), probe.source.text.strip("; ") if probe.source else probe.name
     name = probe.name.replace("[]", f"[{words[0]}]")
     if probe.kind == "state":
         return [(logging.DEBUG, f"{place}Parser 'parser' entering state '{name}'")]
@@ -136,6 +147,8 @@ def _step(probe: Probe, words: Sequence[int]) -> list[Line]:
     if probe.kind == "call":
         return [(TRACE, f"{place}Primitive {text}")]
     numbers = numbers_in(probe.readings, words[1:])
+    if probe.kind == "table":
+        return [(TRACE, f"{place}Applying table '{name}'"), *_lookup(probe, numbers)]
     if probe.kind == "select":
         key = "".join(_hex(number, each.width) for each, number in zip(probe.readings, numbers, strict=True))
         return [(logging.DEBUG, f"{place}Parser state '{name}': key is {key}")]

@@ -73,8 +73,9 @@ def test_flows_that_were_cut_short_or_have_a_duration_count_by_what_they_sent(ru
 
 
 @pytest.mark.parametrize("workload", [RING, flow("h3", "h0", "4MB")], ids=["job", "flow"])
-def test_a_failure_names_the_link_that_was_down(run, workload):
-    result = run(scenario(star(4), workload, events=[{"at": "50us", "fail": ["h3", "leaf0"]}]))
+@pytest.mark.parametrize("more", [{}, {"stop": "1ms"}], ids=["given up", "still waiting"])
+def test_a_failure_names_the_link_that_was_down(run, workload, more):
+    result = run(scenario(star(4), workload, events=[{"at": "50us", "fail": ["h3", "leaf0"]}], **more))
     (cause,) = closlab.explain(result)["causes"]
     assert (cause["kind"], cause["share"], cause["nodes"]) == ("failure", 1, ["h3", "leaf0"])
     assert "was down from 50 us on" in cause["text"]

@@ -101,7 +101,7 @@ class _Answers:
             "rest": [],
             "notes": [],
         }
-        if failure and (workload.is_job or failure.deadlock or not workload.graph):
+        if failure and (workload.is_job or failure.deadlock or not failure.event or not workload.graph):
             return answer
         if not workload.graph or workload.is_stream or not self._shares.whole_ps(workload) > 0:
             return answer | self._unexplained(workload)

@@ -1,9 +1,10 @@
 """Why a workload never finished: a link that was down or lossy, a deadlock, or a program that dropped its packets."""
 
 from collections import Counter
+from math import inf
 from typing import NamedTuple
 
-from closlab.results.explain.network import Link, Network, Port
+from closlab.results.explain.network import HOST, INNER, Link, Network, Port
 from closlab.results.explain.traffic import Traffic, Workload
 from closlab.results.tables import Row
 
@@ -11,7 +12,7 @@ from closlab.results.tables import Row
 class Failure(NamedTuple):
     """What stopped a workload, and the best evidence of why."""
 
-    event: Row  # `job failed`, the first `flow failed`, or `deadlock`
+    event: Row | None  # `job failed` or the first `flow failed`; None if the run ended before either
     flows: list[Row]
     place: Link | Port | None  # a link that lost their frames, or a port that dropped them or was deadlocked
     deadlock: Row | None
@@ -34,8 +35,27 @@ def find_failure(workload: Workload, traffic: Traffic, network: Network, events:
     circle = next((port for port in network.ports.values() if port.deadlock), None)
     paused = (row for row in failed or unfinished if any(port.paused_ps for port in traffic.route(row).ports))
     if circle and circle.deadlock and (stuck := list(paused)):
-        return Failure(failures[0] if failures else circle.deadlock, failed or stuck, circle, circle.deadlock)
-    return Failure(failures[0], failed, place, None) if failures else None
+        return Failure(failures[0] if failures else None, failed or stuck, circle, circle.deadlock)
+    if failures:
+        return Failure(failures[0], failed, place, None)
+    return _cut_off(unfinished, network)
+
+
+def _cut_off(unfinished: list[Row], network: Network) -> Failure | None:
+    """A host whose links out of its server are down for good stops its flows long before they give up."""
+    tiers, ports_of = network.tiers, network.ports_of
+    gone = dict.fromkeys(link for link in network.links if link.down and link.down[1] == inf)
+    for host in dict.fromkeys(end for link in gone for end in link.ends if tiers[end] == HOST):
+        servers = [port.peer for port in ports_of[host] if port.link not in gone]
+        if all(tiers[peer] == INNER for peer in servers):
+            inside = {host, *(port.peer for server in servers for port in ports_of[server])}
+            ends = ((row, {row["src"], row["dst"]}) for row in unfinished)
+            has_way_out = any(tiers[node] > INNER for node in inside)
+            if not has_way_out and (flows := [row for row, pair in ends if host in pair and pair - inside]):
+                return Failure(
+                    None, flows, next(port.link for port in ports_of[host] if port.link in gone), None
+                )
+    return None
 
 
 def _place(flows: list[Row], traffic: Traffic, network: Network) -> Link | Port | None:

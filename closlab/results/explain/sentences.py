@@ -279,14 +279,14 @@ def stream_text(workload: Workload) -> str:
 def failure_text(workload: Workload, failure: Failure, network: Network) -> str:
     """Says what stopped a workload, and why."""
     event, flows, place = failure.event, failure.flows, failure.place
-    when = show_time(event["time_us"])
-    if event["event"] == "job failed":
-        text = f"The job failed at {when}: {event['detail'].removeprefix(f'{workload.name}: ')}."
-    elif event["event"] == "flow failed":
-        text = f"{counted(len(flows), 'flow').capitalize()} failed, the first at {when} on {event['node']}"
-        text += f": {event['detail'].partition(': ')[2]}."
+    counted_flows = counted(len(flows), "connection" if workload.is_job else "flow").capitalize()
+    if not event:
+        text = f"{counted_flows} never finished."
+    elif event["event"] == "job failed":
+        text = f"The job failed at {show_time(event['time_us'])}: {event['detail'].removeprefix(f'{workload.name}: ')}."
     else:
-        text = f"{counted(len(flows), 'flow').capitalize()} never finished."
+        text = f"{counted_flows} failed, the first at {show_time(event['time_us'])} on {event['node']}"
+        text += f": {event['detail'].partition(': ')[2]}."
     if deadlock := failure.deadlock:
         return f"{text} {_circle(deadlock)}"
     if isinstance(place, Link) and place.down:

@@ -123,9 +123,13 @@ class Traffic:
 
     def _read_samples(self, ids: set[int]) -> dict[int, dict[Port, int]]:
         samples: dict[int, dict[Port, int]] = defaultdict(dict)
-        for row in table_rows(self._run.folder / "paths.csv") if self.has_paths else ():
-            if row["flow"] in ids and row["samples"] > 0:
-                samples[row["flow"]][self._network.ports[row["node"], row["port"]]] = row["samples"]
+        path = self._run.folder / "paths.csv"
+        for row in table_rows(path) if self.has_paths else ():
+            port = self._network.ports.get((row["node"], row["port"]))
+            if not port:
+                raise InputError(f"{path}: the fabric has no port {row['port']} on {row['node']!r}")
+            if row["flow"] in ids and row["samples"]:
+                samples[row["flow"]][port] = row["samples"]
         return samples
 
     def _connect(self, workload: Workload, rows: list[Row]) -> None:

@@ -6,7 +6,7 @@ import tempfile
 from collections.abc import Iterable
 from pathlib import Path
 
-from agreement import dcqcn, ns3, targets
+from agreement import balancers, dcqcn, ns3, targets
 
 from closlab.errors import CloslabError
 from closlab.scenario.loader import shipped_experiments
@@ -26,6 +26,7 @@ def arguments() -> argparse.Namespace:
     add("--bmv2", action="store_true", help="the same on BMv2")
     add("--compiler", choices=["p4c", "builtin"], help="for BMv2 (p4c, if it is on PATH)")
     add("--ns3", type=Path, metavar="FILE", help="an ns-3 flow file on the fabric of permutation-128.yaml")
+    add("--balancers", action="store_true", help="five balancers, against conweave-ns3")
     add("--dcqcn", action="store_true", help="the DCQCN paper's victim and incast")
     add("--only", nargs="+", choices=list(shipped_experiments()), metavar="NAME", help="these experiments")
     add("--all-variants", action="store_true", help="and not only each experiment's first")
@@ -40,7 +41,7 @@ def arguments() -> argparse.Namespace:
     given = parser.parse_args()
     if given.jobs < 1:
         parser.error("--jobs is at least 1")
-    if not (given.mininet or given.bmv2 or given.ns3 or given.dcqcn):
+    if not (given.mininet or given.bmv2 or given.ns3 or given.balancers or given.dcqcn):
         given.mininet = given.dcqcn = True
     return given
 
@@ -51,6 +52,8 @@ def main() -> None:
         scratch = Path(folder)
         if given.ns3:
             show("ns-3", ns3.rows(given.ns3, scratch))
+        if given.balancers:
+            show("Mean slowdowns", balancers.rows(scratch))
         if given.dcqcn:
             show("The DCQCN paper's victim", dcqcn.victim_rows(scratch))
             show("The DCQCN paper's incast", dcqcn.incast_rows(scratch))

@@ -1,12 +1,13 @@
 """The DCQCN paper's experiments, the rules of benchmarks/fidelity.py, and the warning that it relies on."""
 
+import hashlib
 import os
 import subprocess
 
 import pytest
 
 import closlab
-from benchmarks.agreement import dcqcn, ns3, targets
+from benchmarks.agreement import balancers, dcqcn, ns3, targets
 from tests.scenarios import flow, scenario
 
 PAYLOAD_GBPS = 40 * 1024 / (1024 + 82)
@@ -35,6 +36,19 @@ def test_another_flow_file_gets_no_figures_of_ns3(tmp_path, monkeypatch):
     heading, mean, *_ = ns3.rows(tmp_path / "one.flows", tmp_path)
     assert "ns-3" not in heading
     assert mean[:2] == ["mean", "1.000"]
+
+
+def test_the_balancers_get_the_flows_that_ns3_ran():
+    assert hashlib.sha256(balancers.flow_file(50).encode()).hexdigest() == balancers.NS3[50].sha256
+
+
+def test_a_lone_flow_of_the_balancers_benchmark_has_about_ns3_s_ideal_time(tmp_path):
+    (tmp_path / "two.flows").write_text("2\n0 63 3 50000 2.0\n8 9 3 1000 2.0\n")
+    flows = balancers.play(tmp_path / "two.flows", "ecmp", 1, tmp_path).flows
+    assert [row["fct_us"] for row in flows] == pytest.approx([8.32 + 4.192, 4.16 + 0.083], rel=0.02)
+    assert [balancers.slowdown(row | {"fct_us": 25}) for row in flows] == pytest.approx(
+        [25 / 12.512, 25 / 4.243]
+    )
 
 
 def test_an_experiment_that_does_not_fit_is_listed(tmp_path):

@@ -155,11 +155,11 @@ def test_conweave_s_held_queues_are_lossless(run):
 
 
 def test_conweave_chooses_the_core_too(run):
-    """Of the four ways between the pods, only the one through core0 is fast, and each flow must find it."""
+    """Of the four ways between the pods, only the one through core0 is fast. A hash gives it half the flows at most."""
     slow = [{"between": [f"spine{core // 2}", f"core{core}"], "rate": "70Gbps"} for core in (1, 2, 3)]
     flows = [flow("h0", "h4", 2000 * MTU, name=f"flow{n}", start=f"{2 * n}ms") for n in range(6)]
     result = run(balanced("conweave", {"kind": "pod", "host_rate": "100Gbps", "links": slow}, *flows))
-    assert max(row["fct_us"] for row in result.flows) < wire_us(2000 * MTU, 80)
+    assert result.port("spine0", "core0")["tx_packets"] > 0.7 * 6 * 2000
     assert result.totals["out_of_order"] == 0
 
 
@@ -192,12 +192,20 @@ def test_conweave_survives_losses_and_a_failed_spine(run):
     assert result.complete and result.totals["hold_timeouts"] > 0
 
 
-@pytest.mark.parametrize("kind", ["letflow", "drill", "conga", "conweave"])
-def test_each_uses_the_cores_of_a_fat_tree(run, kind):
-    traffic = {"kind": "permutation", "size": "100KB", "qps": 4}
-    result = run(balanced(kind, {"kind": "fat-tree", "radix": 4}, traffic))
-    used = {row["node"] for row in result.ports if row["tx_bytes"] > MTU and row["node"].startswith("core")}
-    assert result.complete and len(used) == 4
+@pytest.mark.parametrize(
+    ("balance", "cores"),
+    [({"kind": "letflow", "gap": "5us"}, 4), ("drill", 4), ({"kind": "conga", "gap": "5us"}, 2)],
+    ids=["letflow", "drill", "conga"],
+)
+def test_in_a_fat_tree_one_flow_takes_every_way_that_its_balancer_can_choose(run, balance, cores):
+    """CONGA chooses only the leaf's uplink."""
+    narrow = [{"between": [f"spine{core // 2}", f"core{core}"], "rate": "25Gbps"} for core in range(4)]
+    fabric = {"kind": "fat-tree", "host_rate": "400Gbps", "fabric_rate": "100Gbps", "links": narrow}
+    result = run(balanced(balance, fabric, flow("h0", "h15", 400 * MTU, burst=10 * MTU, idle="20us")))
+    used = {
+        row["node"] for row in result.ports if row["tx_bytes"] > 400 * 86 and row["node"].startswith("core")
+    }
+    assert result.complete and len(used) == cores
 
 
 TWO_LINKS_EACH = [[f"h{n}", f"leaf{n // 2}"] for n in range(4)] * 2

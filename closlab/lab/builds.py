@@ -7,10 +7,9 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from closlab.confine import view
-from closlab.engine.binding import CORE, build_core, core
+from closlab.engine.binding import build_core, core
 from closlab.lab.submissions import copy_readable, copy_readable_file, make_readable_folder
 from closlab.support.cache import cache_root, cached
-from closlab.support.native import read_sources
 
 _IMPORTS = (
     "closlab.lab.confined_grader, closlab.confine.inside, closlab.targets.virtual, closlab.compiler.passes, "
@@ -42,7 +41,7 @@ def copy_engine(cache: Path) -> None:
 
     core()
     make_readable_folder(cache)
-    libraries = [build_core(read_sources(CORE)), build_runtime("tables")]
+    libraries = [build_core(), build_runtime("tables")]
     for library in libraries:
         _copy_product(library.parent, cache, only=library.name)
     for declarations in (cache_root() / "ffi").iterdir():

@@ -36,7 +36,7 @@ def find_work(lab: Lab, folder: Path) -> Path:
 
 
 def copy_work(lab: Lab, folder: Path, copy: Path) -> list[str]:
-    """Copies a student's regular files, first those that the lab asks for. Returns notes on sources that it left out.
+    """Copies a student's regular files, first those that the lab asks for. Returns notes on what the copy lacks.
 
     A symbolic link counts as its target if that is a file or a folder of the same student's.
     """
@@ -74,7 +74,9 @@ def copy_work(lab: Lab, folder: Path, copy: Path) -> list[str]:
     for is_extra, _, name in waiting:
         if not is_extra:
             notes.setdefault(f"a submission may have {MOST_FILES:,} files", name)
-    return [f"{name} was left out: {why}." for why, name in notes.items()]
+    missing = [name for name in lab.manifest.yours if not os.path.lexists(root / name)]
+    absent = [f"The folder has no {' and no '.join(missing)}."] if missing else []
+    return absent + [f"{name} was left out: {why}." for why, name in notes.items()]
 
 
 def copy_readable(folder: Path, copy: Path, without: Collection[Path] = ()) -> None:

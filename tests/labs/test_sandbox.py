@@ -17,6 +17,7 @@ import pytest
 from closlab.confine import view
 from closlab.lab.builds import copy_engine
 from closlab.lab.course import LABS
+from closlab.support.cache import cache_root
 
 RIGHT = "def double(n): return n + n\n"
 NOBODY = 65534
@@ -85,6 +86,7 @@ def test_each_cheat_fails_alone(grade, write, tmp_path, monkeypatch):
         (f"{tmp_path}/planted.py", b"n + n"),
         (f"{tmp_path}/class/right/double.py", b"n + n"),
         (f"{tmp_path}/private/double.py", b"2 * n"),
+        (f"{cache_root()}/engine/*/core.c", b"#include"),  # the user's cache may hold a compiled solution
         (f"{LABS}/forwarding/routes.py", b"switch.add"),
         (f"{view.PACKAGE}/p4src/spray.p4", b"turn.read"),
         (f"{view.PACKAGE}/controller/glb.py", b"report.score >> place"),

@@ -35,6 +35,9 @@ def test_only_a_students_own_regular_files_are_copied(write, monkeypatch):
     copied = {str(path.relative_to("copy")) for path in Path("copy").rglob("*")}
     assert copied == {"p4", "p4/fabric.p4", "p4/ecmp.p4", "final.p4"}
     assert Path("copy/p4/ecmp.p4").read_text() == "mine"
+    assert copy_work(find_lab("ecn"), Path("bob"), Path("other")) == [
+        "The folder has no p4 and no answers.yaml."
+    ]
     assert notes[0] == "p4/ecn.p4 was left out: it is a link to something outside the folder."
 
 

@@ -82,6 +82,13 @@ def test_a_published_layout_fits_with_no_more_recomputation_than_it_needs(gpus, 
         advice(gpus, **keys, recompute=recomputed - 1 / len(chosen.chunks(0)[0]))
 
 
+def test_memory_is_that_of_an_interleaved_stage_with_experts_though_earlier_stages_have_none():
+    model = {"parameters": "1B", "layers": 8, "hidden": 1024, "dense_layers": 6}
+    model |= {"experts": 32, "expert_hidden": 4096}
+    chosen = layout(4, model=model, tensor_parallel=1, pipeline_parallel=4, interleave=2)
+    assert memory_bytes(chosen)["weights"] > 2 * 32 * 3 * 1024 * 4096
+
+
 def test_a_job_says_that_it_recomputes_unasked():
     keys = {"kind": "training", "tensor_parallel": 2, "pipeline_parallel": 1}
     (job,) = jobs(star(2), keys)

@@ -202,9 +202,31 @@ def test_all_kinds_together_send_the_sum_of_their_closed_forms(precision):
     )
 
 
-def test_fp8_halves_the_weights_products_and_not_attention(run):
-    group = job(run, star(1), training(precision="fp8"))
-    assert group["step_time_us"] == approx(BATCH_US - flop_us(3 * PARAMETERS * TOKENS))
+@pytest.mark.parametrize("efficiency", [0.25, 1])
+def test_fp8_saves_half_of_what_the_weights_products_take_at_the_peak(run, efficiency):
+    gpu = {"tflops": 50, "efficiency": efficiency}
+    group = job(run, star(1), training(precision="fp8", gpu=gpu))
+    assert group["step_time_us"] == approx(BATCH_US / efficiency - flop_us(6 * PARAMETERS * TOKENS) / 2)
+
+
+@pytest.mark.parametrize(("overlap", "scale"), [(True, 8), (True, 128), (False, 128)])
+def test_the_stated_error_of_a_scaled_fsdp_step_leaves_out_what_computing_hides(run, overlap, scale):
+    full, scaled = (
+        job(run, star(4, "3200Gbps"), training(data=4, batches=2, fsdp=True, overlap=overlap, scale=each))
+        for each in (1, scale)
+    )
+    assert scaled["scale_error"] == approx(1 - full["step_time_us"] / scaled["step_time_us"], rel=0.4)
+
+
+def test_a_skewed_exchange_in_a_server_takes_as_long_as_the_busiest_gpus_link(run):
+    model = MIXTURE | {"layers": 1, "parameters": EXPERTS * EXPERT + 1000, "sequence": 2**15}
+    even, skewed = (
+        job(run, {"kind": "rail", "servers": 1}, training(data=8, model=model, expert_skew=skew))
+        for skew in (1, 2)
+    )
+    added_bytes = 4 * ACTIVE * 2 * 2**15 * HIDDEN * 7 // 8  # into that GPU and out of it, in both passes
+    added_us = skewed["exposed_communication_us"] - even["exposed_communication_us"]
+    assert added_us == approx(wire_us(added_bytes, 3600), rel=0.1)
 
 
 @pytest.mark.parametrize(

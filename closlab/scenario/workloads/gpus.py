@@ -21,9 +21,13 @@ class Gpu(Settings):
     #: Whether it multiplies matrices of 8-bit numbers, which it then does at twice `tflops`.
     has_fp8: ClassVar[bool] = True
 
-    def time_ps(self, flop: float) -> float:
-        """How long so many operations take at 16 bits."""
-        return flop / (self.tflops * self.efficiency)
+    def time_ps(self, flop: float, is_fp8: bool = False) -> float:
+        """How long so many operations take.
+
+        FP8 halves the time that they would take at the peak. The rest, which `efficiency` stands for, goes on memory
+        and on the work between the products, and stays as it is.
+        """
+        return flop / (self.tflops * self.efficiency) - (flop / self.tflops / 2 if is_fp8 else 0)
 
 
 class H100(Gpu):

@@ -29,9 +29,8 @@ class InferenceJob(Job):
     name: str
     loads: dict[str, float]  # of a GPU, by its role
     arrivals_ps: dict[Task, int]  # by the task that ends when the client has the response
-    transfers: list[
-        tuple[Task, Task]
-    ]  # of each KV cache: its prefill, and the task that ends when it has arrived
+    # For each KV cache, its prefill and the task that ends when it has arrived.
+    transfers: list[tuple[Task, Task]]
 
     def figures(self, timing: Timing) -> dict[str, Any]:
         spans = timing.spans

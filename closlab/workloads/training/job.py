@@ -19,9 +19,9 @@ from closlab.workloads.training.layout import Layout
 from closlab.workloads.training.memory import memory_bytes
 from closlab.workloads.training.program import Program
 from closlab.workloads.training.routing import draw_loads
+from closlab.workloads.training.scale_error import added_latency_ps
 from closlab.workloads.training.scaling import (
     Scaling,
-    added_latency_ps,
     choose_scaling,
     has_tensor_faults,
     largest_scale,

@@ -8,26 +8,20 @@ OPTIMISER_BYTES = 12  # for each parameter: its 32-bit copy and Adam's two momen
 # (Korthikanti et al., arXiv 2205.05198). `MLP_BYTES` of them are those inside the MLP.
 ACTIVATION_BYTES = 34
 MLP_BYTES = 16
-GATHERED_LAYERS = (
-    2  # that FSDP has whole: the weights in use and the next, the gradients in work and the last
-)
+# The layers that FSDP holds whole: the weights in use and the next ones, and the gradients in work and the last ones.
+GATHERED_LAYERS = 2
 
 
 def memory_bytes(layout: Layout) -> dict[str, float]:
     """The memory used on the fullest GPU, by its parts and as their `total`.
 
-    Earlier stages have more layers and hold more micro-batches, so the fullest is the first, or else one of the first
-    two that have experts.
+    Earlier stages have more layers and hold more micro-batches, so the fullest is the first. If the model begins with
+    dense layers, it may also be the stage with the first experts, or the one after it.
     """
     stages = {0}
-    if layout.shape.dense_layers:
-        has_experts = (
-            stage
-            for stage in range(layout.pipeline)
-            if layout.chunks(stage)[0].stop > layout.shape.dense_layers
-        )
-        first = next(has_experts, 0)
-        stages = set(range(min(first + 2, layout.pipeline)))
+    if first := layout.shape.dense_layers:
+        stage = next(at for at in range(layout.pipeline) if any(first in each for each in layout.chunks(at)))
+        stages |= {stage, (stage + 1) % layout.pipeline}
     return max((_on_stage(layout, stage) for stage in sorted(stages)), key=lambda parts: parts["total"])
 
 

@@ -40,9 +40,9 @@ def layer_operations(layout: Layout, phase: Phase, sparse: bool) -> list[Operati
 
 def _time_ps(layout: Layout, phase: Phase, parameters: float, attention_flop: float = 0) -> float:
     """The time for one GPU's tokens. Forward, a parameter costs 2 FLOP a token. Backward, all costs twice as much."""
-    weights_flop = 2 * parameters / (2 if layout.settings.precision == "fp8" else 1)
-    flop = (weights_flop + attention_flop) * layout.tokens / layout.tensor
-    return layout.settings.gpu.time_ps(2 * flop if phase == "backward" else flop)
+    gpu, is_fp8 = layout.settings.gpu, layout.settings.precision == "fp8"
+    token_ps = gpu.time_ps(2 * parameters, is_fp8) + gpu.time_ps(attention_flop)
+    return token_ps * layout.tokens / layout.tensor * (2 if phase == "backward" else 1)
 
 
 def _common(layout: Layout, phase: Phase, sparse: bool) -> list[Operation]:
@@ -65,9 +65,8 @@ def _experts(layout: Layout, phase: Phase) -> list[Operation]:
     """A copy of each token goes to each of its experts, and the results come back. So do their gradients."""
     shape, is_routed = layout.shape, layout.expert > 1
     copies_bytes = shape.active_experts * layout.activation_bytes
-    own_bytes = (
-        copies_bytes / layout.tensor
-    )  # each GPU of a tensor-parallel group dispatches a part of the tokens
+    # Each GPU of a tensor-parallel group dispatches a part of the tokens.
+    own_bytes = copies_bytes / layout.tensor
     time_ps = _time_ps(layout, phase, shape.active_experts * shape.expert_parameters)
     # A group that has all the experts adds up a token's results before it reduces them.
     reduced_bytes = copies_bytes if is_routed else layout.activation_bytes

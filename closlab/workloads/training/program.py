@@ -38,9 +38,8 @@ class Program:
         self._before_last_layer: list[Run] = []
         self._gathers: list[Run] = []  # FSDP's latest
         self._reductions: deque[list[Run]] = deque([[]] * GATHERED_LAYERS, GATHERED_LAYERS)  # the same
-        self._finished: list[
-            tuple[int, list[Run]]
-        ] = []  # the layers in the order in which their gradients are ready
+        # The layers in the order in which their gradients are ready, each with its last run.
+        self._finished: list[tuple[int, list[Run]]] = []
         for each in passes(layout, stage):
             self._add_pass(each)
         if not layout.settings.fsdp:

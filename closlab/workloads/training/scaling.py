@@ -1,4 +1,4 @@
-"""How `scale` and `budget` shrink a job, and what that costs in accuracy. Without either, a job runs at full size.
+"""How `scale` and `budget` shrink a job. Without either, a job runs at full size.
 
 Dividing every size and computing time by one factor keeps each link's load and the ratio of computing to sending.
 A message's latency stays, so it weighs that many times more. The tensor-parallel all-reduces are the most and
@@ -7,14 +7,13 @@ the smallest messages and would suffer most, so a scaled job calculates their ti
 
 from collections.abc import Callable, Sequence
 from functools import lru_cache
-from math import ceil, log2
-from statistics import fmean
+from math import ceil
 from typing import Any, NamedTuple
 
 from closlab.scenario.workloads.chakra import Chakra
 from closlab.scenario.workloads.training import GpuJob, Training
 from closlab.settings.base import SettingError
-from closlab.topologies import Host, Link, Topology
+from closlab.topologies import Host, Topology
 from closlab.workloads.collectives.chunks import ring_slices
 from closlab.workloads.idle.paths import CUT_BYTES
 from closlab.workloads.patterns import chosen_hosts
@@ -137,62 +136,3 @@ def has_tensor_faults(draft: Draft, hosts: Sequence[Host]) -> bool:
     used = {(topology.inner_port(host.name) or topology.ports[host.name][0]).link_index for host in hosts}
     changed = (index for event in draft.blueprint.scenario.events for index in event.links(topology))
     return any(topology.links[index].loss for index in used) or not used.isdisjoint(changed)
-
-
-def added_latency_ps(draft: Draft, first_stage: Program, hosts: Sequence[Host], scaling: Scaling) -> float:
-    """An estimate of what scaling adds to a step, at full size: the latencies that follow each other in it."""
-    layout, settings = first_stage.layout, first_stage.layout.settings
-    stages, stage_gpus = layout.pipeline, layout.stage_gpus
-    turns = layout.micro_batches + stages - 1
-    total_ps = 0.0
-    if stages > 1:  # the first stage waits for a round trip once in every `stages` micro-batches
-        trip_ps = sum(
-            _latency_ps(draft, *hosts[at * stage_gpus :: stage_gpus][:2]) for at in range(stages - 1)
-        )
-        total_ps += 2 * trip_ps * turns / stages
-    if layout.size("data") > 1 and not settings.fsdp:  # the buckets overlap, so only the last one counts
-        ranks = [hosts[place] for place in layout.groups("data")[0]]
-        total_ps += _collective_latency_ps(draft, ranks, settings.algorithm, 2)
-    for operation, runs in first_stage.runs.items():
-        group = operation.group
-        if not group or operation.phase == "gradients" or (group == "tensor" and scaling.calculated):
-            continue
-        ranks = [hosts[place] for place in layout.groups(group)[0]]
-        algorithm = {"tensor": "ring", "context": "ring", "expert": "direct"}.get(group, settings.algorithm)
-        each_ps = _collective_latency_ps(
-            draft, ranks, algorithm, 2 if operation.action == "all-reduce" else 1
-        )
-        total_ps += each_ps * runs * turns / layout.micro_batches
-    return total_ps * (scaling.factor - 1)
-
-
-def _collective_latency_ps(draft: Draft, ranks: Sequence[Host], algorithm: str, rounds: int) -> float:
-    """The latencies in a row of one collective, with its last ACK. An all-reduce has two rounds, and the rest one."""
-    if algorithm in ("ring", "hierarchical"):
-        hop_ps = fmean(_latency_ps(draft, ranks[at - 1], ranks[at]) for at in range(len(ranks)))
-        return (rounds * (len(ranks) - 1) + 1) * hop_ps
-    steps = ceil(log2(len(ranks))) if algorithm in ("tree", "halving-doubling") else 1
-    return (rounds * steps + 1) * _latency_ps(draft, ranks[0], ranks[-1])
-
-
-def _latency_ps(draft: Draft, src: Host, dst: Host) -> float:
-    """The latency of a full packet on a shortest path, beyond its time on the first link."""
-    topology = draft.blueprint.topology
-    routes: dict[str, list[Link]] = {
-        port.peer: [topology.link_of(port)] for port in topology.ports_toward(src, dst)
-    }
-    queue = list(routes)
-    for node in queue:
-        if dst.name in routes:
-            break
-        for port in topology.ports[node].values():
-            if port.peer not in routes and (port.peer in topology.switches or port.peer == dst.name):
-                routes[port.peer] = [*routes[node], topology.link_of(port)]
-                queue.append(port.peer)
-    first, *rest = routes.get(dst.name) or [topology.host_link(src.name)]
-    packet_bits = 8 * (draft.nic.mtu_bytes + HEADERS + GAP)
-    plans = draft.blueprint.switches
-    switches = {node for link in rest for node in (link.a, link.b) if node in plans}
-    switches_ps = sum(plans[name].settings.latency_ps for name in switches)
-    links_ps = sum(link.delay_ps + packet_bits * 1e12 / link.rate_bps for link in rest)
-    return first.delay_ps + links_ps + switches_ps

@@ -8,9 +8,7 @@ from pathlib import Path
 MARK = "# Written by `closlab stand-ins`, which also removes it."
 
 # A script that a user wrote to the same end, or a link to `closlab-switch-grpc`.
-_RUNS_CLOSLAB = re.compile(
-    rb"closlab\.p4tools\.|\bcloslab(-switch(-grpc)?|['\"]? +(compile|switch|cli))['\"]?\s"
-)
+_RUNS_CLOSLAB = rb"closlab\.p4tools\.|\bcloslab(-switch(-grpc)?|['\"]? +(compile|switch|cli))['\"]?\s"
 _HEAD_BYTES = 8192
 
 
@@ -24,7 +22,7 @@ def real_tool(name: str) -> str | None:
     for folder in os.get_exec_path():
         if path := shutil.which(name, path=folder or "."):
             head = _head(Path(path))
-            if not (head.startswith(b"#!") and _RUNS_CLOSLAB.search(head)):
+            if not (head.startswith(b"#!") and re.search(_RUNS_CLOSLAB, head)):
                 return path
     return None
 

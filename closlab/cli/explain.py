@@ -13,6 +13,7 @@ from closlab.results.explain import difference, explain
 from closlab.results.explain.answer import Answer
 from closlab.results.explain.sentences import show_share, show_time
 from closlab.results.stored import read_comparison
+from closlab.support.text import printable
 
 WIDEST = 110
 MOST_VARIANTS = 12
@@ -60,16 +61,16 @@ def _of_comparison(folder: Path, workload: str | None) -> tuple[Answer, str]:
         raise InputError(f"{folder}: none of the comparison's runs has its results there")
     first, *names = list(folders)[:MOST_VARIANTS]
     answer = explain(folders[first], workload)
-    shared = answer["workload"]
     differences = {
         name: difference(answer, explain(folders[name], workload), (first, name)) for name in names
     }
-    texts = [f"Variant {first}\n\n{_show(answer)}"]
+    texts = [f"Variant {printable(first)}\n\n{_show(answer)}"]
     texts += [
-        f"Variant {name}\n\n{_show_difference(each, MOST_CHANGES)}" for name, each in differences.items()
+        f"Variant {printable(name)}\n\n{_show_difference(each, MOST_CHANGES)}"
+        for name, each in differences.items()
     ]
     if len(folders) > MOST_VARIANTS:
-        texts.append(f"These are the first {MOST_VARIANTS} of {len(folders):,} variants, for {shared}.")
+        texts.append(f"These are the first {MOST_VARIANTS} of {len(folders):,} variants.")
     return answer | {"variant": first, "differences": differences}, "\n\n\n".join(texts)
 
 
@@ -114,7 +115,7 @@ def _table(entries: Sequence[Answer], figure: Callable[[Answer], str]) -> str:
 def _wrap(text: str, lead: str = "") -> str:
     width = min(shutil.get_terminal_size((WIDEST, 0)).columns, WIDEST) if sys.stdout.isatty() else WIDEST
     return textwrap.fill(
-        text,
+        printable(text),
         width,
         initial_indent=lead,
         subsequent_indent=" " * len(lead),

@@ -16,10 +16,11 @@ from pathlib import Path
 
 from closlab.errors import InputError
 from closlab.lab.course import HANDOUT, Lab, find_lab, shipped_labs
-from closlab.lab.grading import Begin, Unconfined, Verdict, grade, printable
+from closlab.lab.grading import Begin, Unconfined, Verdict, grade
 from closlab.lab.start import LABEL, lab_of, start
 from closlab.settings.quantities import parse_size
 from closlab.support.cores import usable_cores
+from closlab.support.text import printable
 
 FORMAT = 1
 WIDTH = 110

@@ -18,6 +18,7 @@ from closlab.lab.course import Lab
 from closlab.lab.submissions import find_work
 from closlab.support.cache import cache_root
 from closlab.support.memory import describe_exit
+from closlab.support.text import printable
 
 NOT_RUN = "Not run."
 POLL_S = 0.02
@@ -160,11 +161,6 @@ class _Marking:
 def ended(status: int) -> str:
     """What to tell a student whose check was cut short by the end of a process."""
     return f"In the middle of this check the process ended {describe_exit(status)}."
-
-
-def printable(text: str) -> str:
-    """Replaces control characters, so that a submission's name or message can't redraw a table."""
-    return "".join(character if character.isprintable() else "?" for character in text)
 
 
 def grade(begin: Begin, folders: Sequence[Path], seed: int, limit_s: float, jobs: int = 1) -> list[Verdict]:

@@ -41,3 +41,8 @@ def read_text(path: Path, most_bytes: int) -> str:
     if text is None:
         raise InputError(f"{path}: it is not text; save it as UTF-8")
     return text.replace("\u00a0", " ")
+
+
+def printable(text: str) -> str:
+    """Replaces control characters, so that a user's name or message can't redraw the terminal."""
+    return "".join(character if character.isprintable() else "?" for character in text)

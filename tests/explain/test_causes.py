@@ -1,5 +1,7 @@
 """Each cause is named, and its share is the time that a run without it wins, or a closed form."""
 
+from itertools import permutations
+
 import pytest
 
 import closlab
@@ -21,6 +23,10 @@ def won(sound, faulty, name="job"):
 
 def with_link(topology, ends, **change):
     return topology | {"links": [{"between": ends, **change}]}
+
+
+def flows_between(pairs):
+    return {"kind": "flows", "flows": [{"src": f"h{a}", "dst": f"h{b}", "size": "100KB"} for a, b in pairs]}
 
 
 @pytest.mark.parametrize(
@@ -126,6 +132,33 @@ def test_an_incast_of_four_costs_three_quarters(run, topology):
     answer = closlab.explain(run(scenario(topology, incast, **UNCONTROLLED)))
     assert [(each["kind"], each["nodes"][1]) for each in answer["causes"]] == [("incast", "h4")]
     assert answer["causes"][0]["share"] == pytest.approx(3 / 4, abs=0.02)
+
+
+@pytest.mark.parametrize(
+    ("topology", "workload"),
+    [
+        (star(8), RING | {"algorithm": "tree"}),
+        ({"kind": "rail", "servers": 4}, RING | {"algorithm": "tree"}),
+        (star(9), flows_between(permutations(range(9), 2))),
+        (with_link(star(3), ["h0", "leaf0"], rate="400Gbps"), flows_between([(0, 1)] * 2)),
+    ],
+    ids=["tree", "tree on rails", "each to each", "one fast sender"],
+)
+def test_a_balanced_exchange_or_a_single_sender_is_no_incast(run, topology, workload):
+    answer = closlab.explain(run(scenario(topology, workload, **UNCONTROLLED)))
+    assert answer["causes"] == []
+    assert sum(part["share"] for part in answer["rest"]) == pytest.approx(1, abs=0.011)
+
+
+def test_flows_beyond_the_limit_are_not_taken_for_slow_senders(run, monkeypatch):
+    """The small workload keeps its one flow, and the two large ones divide the other four."""
+    monkeypatch.setattr("closlab.results.explain.traffic.MOST_FLOWS_IN_ALL", 5)
+    spreading = (flows_between((src, dst) for dst in range(2, 10)) | {"name": f"h{src}"} for src in (0, 1))
+    result = run(scenario(star(12), *spreading, flow("h10", "h11", "1KB"), **UNCONTROLLED))
+    answer = closlab.explain(result, "h0")
+    assert answer["headline"].startswith("The first 2 flows of h0 took")
+    assert [cause["kind"] for cause in answer["causes"]] == ["left_out"]
+    assert answer["causes"][0]["share"] == pytest.approx(3 / 4, abs=0.06)
 
 
 def test_too_few_uplinks_are_no_collision(run):

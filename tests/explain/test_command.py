@@ -37,12 +37,19 @@ def test_two_runs_differ_by_the_fault(run, in_process):
     )
 
 
+def test_unrelated_runs_are_not_subtracted_and_their_names_stay_text(run, in_process):
+    folders = [run(scenario(star(2), flow("h0", "h1", "1KB", name))).folder for name in ("a", "b\x1b[2J")]
+    text = " ".join(in_process("explain", *folders).stdout.split())
+    assert "The workload b?[2J took" in text and "different workloads" in text
+
+
 def test_a_comparison_sets_each_variant_against_the_first(compare, in_process):
     folder = compare("deadlock").folder
     answer = json.loads(in_process("explain", folder, "--json").stdout)
     assert [(cause["kind"], cause["share"]) for cause in answer["causes"]] == [("deadlock", 1)]
     assert [cause["kind"] for cause in answer["differences"]["watchdog"]["causes"]] == ["deadlock"] * 2
     assert "Variant channels" in in_process("explain", folder).stdout
+    assert "holds a comparison" in in_process("explain", folder, folder).stderr
 
 
 def test_a_job_that_was_cut_short_is_continued_at_its_pace(run):

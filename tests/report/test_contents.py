@@ -1,11 +1,14 @@
 """What goes into a report, and the command that rebuilds one."""
 
 import json
+import math
 import subprocess
 import sys
+from unittest.mock import Mock
 
 import pytest
 
+import closlab
 from closlab.cli.report import main
 from closlab.results.report import write_report
 from closlab.results.report.contents import gather, to_json
@@ -106,6 +109,21 @@ def test_a_run_that_cannot_be_explained_still_has_a_report(folder):
     (folder / "paths.csv").write_text("nonsense")
     contents = gather(folder, 10**7)
     assert "paths.csv" in contents["explanations"][0]["answer"]["notes"][0] and contents["runs"]
+
+
+@pytest.mark.parametrize(
+    "mock", [{"side_effect": AssertionError}, {"return_value": {"time_us": math.nan}}], ids=["error", "NaN"]
+)
+def test_a_fault_in_explain_does_not_lose_the_report(folder, monkeypatch, mock):
+    monkeypatch.setattr("closlab.results.explain.answer._explain", Mock(**mock))
+    assert b"`closlab explain` failed" in write_report(folder).read_bytes()
+
+
+def test_a_job_with_very_many_connections_is_explained_only_on_request(run, monkeypatch):
+    monkeypatch.setattr("closlab.results.report.explanations.MOST_CONNECTIONS", 11)
+    folder = run(scenario("tiny", {"kind": "collective", "op": "all-to-all", "size": "4KB"})).folder
+    assert "12 connections" in gather(folder, 10**7)["explanations"][0]["answer"]["notes"][0]
+    assert closlab.explain(folder)["rest"]
 
 
 def test_a_failure_is_kept_among_thousands_of_events(folder):

@@ -6,6 +6,7 @@ traffic.py     the workloads as task graphs, with their connections
 replay.py      plays those graphs again without packets, as measured or with something changed (native/)
 causes.py      the kinds of cause
 pause_trees.py follows pauses back to where they began
+fan_in.py      tells an incast from a balanced exchange
 suspects.py    gives the time that each connection lost to the causes that it met
 shares.py      takes each cause away in a replay, to see what that wins
 failures.py    why a workload never finished

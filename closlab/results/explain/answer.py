@@ -2,6 +2,7 @@
 
 import os
 from collections.abc import Sequence
+from math import inf
 from pathlib import Path
 from typing import Any
 
@@ -22,7 +23,7 @@ from closlab.results.explain.sentences import (
 )
 from closlab.results.explain.shares import LEAST_SHARE, Finding, Remainder, Shares
 from closlab.results.explain.suspects import Suspects
-from closlab.results.explain.traffic import MOST_FLOWS, Traffic, Workload
+from closlab.results.explain.traffic import Traffic, Workload
 from closlab.results.stored import StoredRun, read_json
 from closlab.settings.base import nearest
 from closlab.settings.quantities import PS_PER_US, to_us
@@ -38,30 +39,35 @@ MOST_OVERLAP = 0.1
 
 
 @naming_exhausted_memory()
-def explain(run: StoredRun | str | os.PathLike[str], workload: str | None = None) -> Answer:
+def explain(
+    run: StoredRun | str | os.PathLike[str], workload: str | None = None, *, most_connections: float = inf
+) -> Answer:
     """Says why a workload took as long as it did. `run` is a result or its folder.
 
     `causes` has the largest first. A cause's `share` is the part of the time that removing it would win. Without
-    `workload`, the one explained is one that failed, or else a victim, a job, or the last to end.
+    `workload`, the one explained is one that failed, or else a victim, a job, or the last to end. A run whose
+    jobs have more than `most_connections` is refused, since the memory grows with those.
     """
     folder = run.folder if isinstance(run, StoredRun) else Path(run).expanduser()
+    if (folder / "compare.json").is_file():
+        raise InputError(f"{folder} holds a comparison, not one run: name the folder of one of its runs")
     if not (folder / "summary.json").is_file():
         raise InputError(f"{folder} is not the folder of a run: it has no summary.json")
     stored = StoredRun(folder)
     try:
-        return _explain(stored, workload)
+        return _explain(stored, workload, most_connections)
     except (ArithmeticError, AttributeError, LookupError, TypeError, ValueError) as error:
         raise InputError(f"{folder}: the results there are damaged ({error!r})") from None
 
 
-def _explain(run: StoredRun, name: str | None) -> Answer:
+def _explain(run: StoredRun, name: str | None, most_connections: float) -> Answer:
     if not run["groups"]:
         raise InputError(f"{run.folder}: the run has no workload to explain")
     if name is not None and name not in run["groups"]:
         raise InputError(f"{run.folder}: there is no workload {name!r}; {nearest(name, run['groups'])}")
     fabric = read_json(run.folder / "fabric.json")
     network = Network(run, fabric)
-    traffic = Traffic(run, fabric, network)
+    traffic = Traffic(run, fabric, network, most_connections)
     failures = {each: find_failure(each, traffic, network, run.events) for each in traffic.workloads.values()}
     ranked = sorted(
         failures,
@@ -169,9 +175,9 @@ class _Answers:
             notes.append(
                 "The tasks that had not run are taken to go at the pace of their GPU or connection so far."
             )
-        if not workload.is_job and workload.summary["flows"] > MOST_FLOWS:
+        if workload.is_partial:
             notes.append(
-                f"Only the first {MOST_FLOWS:,} of its {workload.summary['flows']:,} flows were replayed."
+                f"Only the first {len(workload.rows):,} of its {workload.summary['flows']:,} flows were replayed."
             )
         if not self._traffic.has_paths:
             notes.append(
@@ -203,6 +209,8 @@ def _headline(workload: Workload, time_us: float, has_failed: bool, is_shortened
         )
     if workload.is_timed:
         return f"The flows of {workload.name} ran for a fixed {time}. A share is of the time that their bytes took."
+    if workload.is_partial:
+        return f"The first {counted(len(workload.rows), 'flow')} of {workload.name} took {time} on average."
     return f"{subject(workload.name, workload.figure)} took {time}."
 
 

@@ -24,6 +24,7 @@ Kind = Literal[
     "resends",
     "congestion_control",
     "sender",
+    "left_out",
 ]
 
 FAULTS: tuple[Kind, ...] = ("slow_link", "lossy_link", "failed_link", "slow_gpu")
@@ -35,6 +36,7 @@ PATTERN: tuple[Kind, ...] = (
     "gpu_queue",
     "congestion_control",
     "sender",
+    "left_out",
 )
 
 

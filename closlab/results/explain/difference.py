@@ -13,7 +13,7 @@ Names = tuple[str, str]
 
 
 def difference(first: Answer, second: Answer, names: Names = ("the first", "the second")) -> Answer:
-    """Compares two answers of `explain`, for the first one's workload if both runs have it.
+    """Compares two answers of `explain`, for the first one's workload. If the second lacks that, it lists both.
 
     Each of its `causes` has the `time_us` that it took more in the second run, and that time's `share` of the longer
     run. The largest change comes first, whatever its sign.
@@ -22,6 +22,10 @@ def difference(first: Answer, second: Answer, names: Names = ("the first", "the 
     second = next(alike, second)
     times_us = [side["time_us"] if side["complete"] else None for side in (first, second)]
     answer = {"workload": first["workload"], "figure": first["figure"], "times_us": times_us}
+    if second["workload"] != first["workload"]:
+        sides = _side_by_side(first, second, names)
+        note = "These are different workloads, so their times are not set against each other."
+        return answer | sides | {"notes": [note, *sides["notes"]]}
     if first["figure"] != second["figure"] or first["figure"] == "duration_us" or None in times_us:
         return answer | _side_by_side(first, second, names)
     first_us, second_us = first["time_us"], second["time_us"]

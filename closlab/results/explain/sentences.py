@@ -223,6 +223,12 @@ class Writer:
             "so a window, a rate or a wait for grants held the sending back."
         )
 
+    def _left_out(self, cause: Cause, finding: Finding) -> str:
+        return (
+            "The run has more flows than are replayed. Those left out were under way at the same time, "
+            f"and probably held up {self._flows(self.own([cause]))}."
+        )
+
     def _recovery(self, causes: Sequence[Cause]) -> str:
         own = self.own(causes)
         resent, timeouts = (

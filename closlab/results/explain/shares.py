@@ -10,6 +10,7 @@ from statistics import fmean
 from typing import NamedTuple, get_args
 
 from closlab.results.explain.causes import FAULTS, Cause, Kind
+from closlab.results.explain.network import Port
 from closlab.results.explain.replay import ALL_NAMES, NAME_BITS, Gpu, Played, Replay
 from closlab.results.explain.suspects import Suspects
 from closlab.results.explain.traffic import Connection, Workload
@@ -121,7 +122,13 @@ class Shares:
 
     def _met_by(self, workload: Workload, kind: Kind) -> list[Cause]:
         weights = {cause: cause.weight(workload) for cause in self._by_kind[kind]}
-        return sorted(filter(weights.__getitem__, weights), key=lambda cause: -weights[cause])
+        met = filter(weights.__getitem__, weights)
+        causes = (cause for cause in met if not self._is_by_design(cause, workload))
+        return sorted(causes, key=lambda cause: -weights[cause])
+
+    def _is_by_design(self, cause: Cause, workload: Workload) -> bool:
+        port, fan_in = cause.place, self._suspects.fan_in
+        return cause.kind == "incast" and isinstance(port, Port) and not fan_in.is_incast(port, workload)
 
     def _of_their_kinds(self, workload: Workload, findings: list[Finding]) -> list[Cause]:
         named = [finding.causes[0].kind for finding in findings]

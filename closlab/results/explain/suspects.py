@@ -7,11 +7,11 @@ that began elsewhere, or to the way in which the transport answered its own cong
 
 from collections import Counter, defaultdict
 from collections.abc import Collection, Hashable, Iterable
-from functools import cache
 from math import inf
 from typing import NamedTuple
 
 from closlab.results.explain.causes import PATTERN, Cause, Kind, mended_rates
+from closlab.results.explain.fan_in import FanIn
 from closlab.results.explain.network import Bundle, Link, Network, Port, overlaps
 from closlab.results.explain.pause_trees import PauseTrees
 from closlab.results.explain.replay import Elasticity, HopMet, Met, Replay, WhatIf
@@ -22,12 +22,13 @@ CROWDED = 1.1  # and a port is crowded if an equal share of it takes this times 
 BUSY = 0.6  # for at least this share of the connection's time
 FULL = 0.85
 UNEVEN = 0.9  # flows collide if the bundle as a whole is less busy than this times their port
-MOSTLY_OWN = 0.9  # a workload with more of the bytes on a host's link doesn't share it with others
 SLOW_PACE = 1.005  # times that of the fastest GPU
 PAUSED_SHARE = 0.1  # of a connection's lost time: a port that was paused for less doesn't account for it
 MOSTLY_RESPONSE = 0.92  # of the lost time: a transport's response that costs more outlasts the sharing
 LOSS_REACH = 4  # losses also shrink windows and rates, so they get up to this many times their direct cost
 TIMEOUT_TRIPS = 4  # a rough cost of a timeout, in round trips
+# These are blamed for what sharing doesn't account for, which takes knowing all the flows that shared.
+BY_ELIMINATION: tuple[Kind, ...] = ("congestion_control", "sender")
 
 
 class Part(NamedTuple):
@@ -48,7 +49,8 @@ class Suspects:
         # The connections that lost time, but met no fault and no pauses from elsewhere.
         self.only_crowded: dict[Workload, set[Connection]] = defaultdict(set)
         self.has_drops = has_trims or any(port.buffer_drops for port in network.ports.values())
-        self._shares_at = cache(self._byte_shares)
+        self._whole_until_ps = traffic.whole_until_ps
+        self.fan_in = FanIn(network, traffic)
         self.pause_trees = PauseTrees(network, traffic)
         self.usual_pace = min((gpu.took_ps / gpu.work_ps for gpu in replay.gpus if gpu.work_ps), default=1)
         self._blame_gpus(traffic)
@@ -81,13 +83,6 @@ class Suspects:
             "unlimited" if "gpu_queue" in kinds else "apart" if "shared_gpu" in kinds else "shared"
         )
         return what_if
-
-    def _byte_shares(self, port: Port) -> dict[Workload, float]:
-        """Each workload's share of the bytes that a port carried."""
-        sizes: dict[Workload, float] = defaultdict(float)
-        for each in self.users[port]:
-            sizes[each.workload] += max(each.count("delivered_bytes"), 1) * each.route.ports[port]
-        return {workload: size / sum(sizes.values()) for workload, size in sizes.items()}
 
     def _cause(self, kind: Kind, place: Link | Port | Bundle | str | None) -> Cause:
         if (kind, place) not in self._causes:
@@ -124,6 +119,8 @@ class Suspects:
         owners = (pausing,) if pausing else self._own_doing(connection, crowding, losing is not None)
         if not owners and left * lost_ps > (CROWDED - 1) * met.took_ps:
             owners = (self._cause("sender", None),)
+        if owners and owners[-1].kind in BY_ELIMINATION and _span(met)[1] > self._whole_until_ps:
+            owners = (*owners[:-1], self._cause("left_out", None))
         follows_sharing = bool(crowding) and crowding[0] in owners and left < MOSTLY_RESPONSE and not losing
         self._parts[connection] = parts = [*parts, Part(left, owners, follows_sharing)]
         has_met_fault = losing or pausing or any(isinstance(cause.place, Link) for cause in crowding)
@@ -189,7 +186,7 @@ class Suspects:
         if port.reaches_host and not port.leaves_host and len(self.users[port]) == 1:
             return None
         if port.leaves_host:
-            if self._shares_at(port)[connection.workload] > MOSTLY_OWN:
+            if self.fan_in.is_own(port, connection.workload):
                 return None
             cause = found.get("shared_nic") or self._cause("shared_nic", port)
             cause.rates[port.index] = 2 * port.rate  # a link for the others, so that it still shares its own

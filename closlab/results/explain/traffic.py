@@ -7,9 +7,10 @@ import re
 from array import array
 from collections import defaultdict
 from dataclasses import dataclass, field
+from math import inf
 from typing import Any
 
-from closlab.errors import InputError
+from closlab.errors import InputError, RunError
 from closlab.results.columns import job_mark
 from closlab.results.explain.network import Network, Port
 from closlab.results.explain.routes import Route, Router
@@ -19,6 +20,7 @@ from closlab.results.task_record import SEND, JobRecord, read_record
 from closlab.settings.quantities import PS_PER_US
 
 MOST_FLOWS = 20_000  # of a workload of plain flows; the later ones are left out
+MOST_FLOWS_IN_ALL = 40_000  # of all such workloads together
 USUAL_WIRE_RATIO = 1.02  # RoCEv2's, with packets of 4,096 bytes
 SPRAYED_BYTES = 64_000  # a flow that changes its path more often than once in so many bytes is sprayed
 LONGEST_LATENCY_PS = 50 * PS_PER_US  # if a flow alone takes longer than its links need by more, it is paced
@@ -72,11 +74,18 @@ class Workload:
         """Whether it is Scapy's, and so keeps to its own times whatever it meets."""
         return "received" in self.summary
 
+    @property
+    def is_partial(self) -> bool:
+        """Whether it has too many flows for all to be replayed."""
+        return bool(len(self.rows) < self.summary["flows"])
+
 
 class Traffic:
     """All of a run's workloads. `replayed` has those with a graph, in the order of their `index`."""
 
-    def __init__(self, run: StoredRun, fabric: dict[str, Any], network: Network) -> None:
+    def __init__(
+        self, run: StoredRun, fabric: dict[str, Any], network: Network, most_connections: float
+    ) -> None:
         self._run, self._network, self._router = run, network, Router(network)
         self.workloads = {name: Workload(name, summary) for name, summary in run["groups"].items()}
         self.replayed: list[Workload] = []
@@ -91,7 +100,14 @@ class Traffic:
             workload.is_timed = traits.get("timed", False)
             workload.is_victim = traits.get("victim", name.startswith("victim"))
             workload.is_controlled = traits.get("controlled", True)
+        connections = sum(each.summary["flows"] for each in self.workloads.values() if each.is_job)
+        if connections > most_connections:
+            raise RunError(
+                f"Its jobs have {connections:,} connections, and each takes a few kilobytes of memory to explain. "
+                "`closlab explain` does that on request."
+            )
         self._samples = self._read_samples(self._read_rows())
+        self.whole_until_ps = self._first_left_out_ps()
         for name, workload in self.workloads.items():
             if name in records:
                 self._add_job(workload, records[name])
@@ -106,10 +122,8 @@ class Traffic:
 
     def _read_rows(self) -> set[int]:
         """Gives each workload its rows, and returns their ids."""
-        wanted = {
-            name: each.summary["flows"] if each.is_job else min(each.summary["flows"], MOST_FLOWS)
-            for name, each in self.workloads.items()
-        }
+        wanted = {name: each.summary["flows"] for name, each in self.workloads.items()}
+        wanted |= _quotas({name: wanted[name] for name, each in self.workloads.items() if not each.is_job})
         ids, total = set(), sum(wanted.values())
         for row in table_rows(self._run.folder / "flows.csv"):
             if len(rows := self.workloads[row["group"]].rows) < wanted[row["group"]]:
@@ -120,6 +134,14 @@ class Traffic:
         if len(ids) < total:
             raise InputError(f"{self._run.folder / 'flows.csv'}: it lacks flows that summary.json counts")
         return ids
+
+    def _first_left_out_ps(self) -> float:
+        """When the first flow started that is not replayed. From then on, a replay lacks some of the load."""
+        last_ids = {name: each.rows[-1]["id"] for name, each in self.workloads.items() if each.is_partial}
+        rows = table_rows(self._run.folder / "flows.csv", ("id", "group", "start_us")) if last_ids else ()
+        left_out = (row for row in rows if row["id"] > last_ids.get(row["group"], inf))
+        starts_us = (row["start_us"] for row in left_out if row["start_us"] is not None)
+        return float(min(starts_us, default=inf) * PS_PER_US)
 
     def _read_samples(self, ids: set[int]) -> dict[int, dict[Port, int]]:
         samples: dict[int, dict[Port, int]] = defaultdict(dict)
@@ -192,7 +214,7 @@ class Traffic:
         tasks[4::5] = array("Q", [start_ps - first_ps for start_ps in starts_ps])
         workload.graph = _graph_of_flows(workload.name, first_ps, tasks, stretches)
         is_spread = max(starts_ps) - first_ps > SPREAD_STARTS * (workload.end_ps - first_ps)
-        is_whole = workload.summary["finished"] == workload.summary["flows"] == len(workload.rows)
+        is_whole = workload.summary["finished"] == workload.summary["flows"] and not workload.is_partial
         workload.by_mean = is_spread or workload.is_timed or not is_whole
         time_ps = (
             (sum(ends_ps) - sum(starts_ps)) / len(spans) if workload.by_mean else workload.end_ps - first_ps
@@ -201,6 +223,15 @@ class Traffic:
             "duration_us" if workload.is_timed else "fct_us.mean" if workload.by_mean else "completion_us"
         )
         workload.time_us = time_ps / PS_PER_US
+
+
+def _quotas(flows: dict[str, int]) -> dict[str, int]:
+    """How many of each workload's plain flows are replayed. What the small ones leave, the large ones share."""
+    quotas, left = dict[str, int](), MOST_FLOWS_IN_ALL
+    for name in sorted(flows, key=flows.__getitem__):
+        quotas[name] = min(flows[name], MOST_FLOWS, max(left // (len(flows) - len(quotas)), 1))
+        left -= quotas[name]
+    return quotas
 
 
 def _divide_ideal_time(connection: Connection, took_ps: float) -> None:

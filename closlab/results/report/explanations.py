@@ -1,13 +1,14 @@
 """The answers of `closlab explain`, with which a report opens."""
 
+import json
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
 from closlab.errors import CloslabError
-from closlab.results.explain import explain
 from closlab.results.outcomes import Summary, is_withheld
 
+MOST_CONNECTIONS = 100_000  # of a run's jobs, which keeps the explanation to a few hundred megabytes
 WITHHELD = "The workload {} has no time that can be compared, because this run did not complete."
 
 
@@ -28,10 +29,14 @@ def explanations(runs: Sequence[tuple[Summary, Path] | None], is_compared: bool)
 
 def _answer(summary: Summary, folder: Path, workload: str | None, is_compared: bool) -> dict[str, Any]:
     """Returns a run's answer. The rest of the report is worth having even if there is none."""
+    from closlab.results.explain import explain  # which a run without a report doesn't wait for
+
     try:
-        answer = explain(folder, workload)
-    except CloslabError as error:
-        return {"headline": "This run can't be explained.", "causes": [], "notes": [str(error)]}
+        answer = explain(folder, workload, most_connections=MOST_CONNECTIONS)
+        json.dumps(answer, allow_nan=False)  # as the page will
+    except Exception as error:
+        reason = str(error) if isinstance(error, CloslabError) else f"`closlab explain` failed: {error!r}"
+        return {"headline": "This report has no explanation of the run.", "causes": [], "notes": [reason]}
 
     def shown(part: Mapping[str, Any]) -> dict[str, Any]:
         if is_compared and is_withheld(summary, part["workload"]):

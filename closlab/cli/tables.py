@@ -163,7 +163,8 @@ def show_warnings(runs: Sequence[Result], folder: Path) -> None:
 def _main_figures(group: Figures) -> tuple[str, ...]:
     """Names a workload's main figures. A job's flows are its connections, so their completion times are left out."""
     by_side = ("mean FCT inside (us)", "mean FCT outside (us)")
-    return JOB_FIGURES.get(job_mark(group) or "", by_side if "fct_inside_us" in group else ("p99 FCT (us)",))
+    of_flows = by_side if "fct_inside_us" in group else ("p99 FCT (us)", "mean slowdown")
+    return JOB_FIGURES.get(job_mark(group) or "", of_flows)
 
 
 def _mean_of_flows(group: Figures, figure: str) -> float | None:

@@ -33,7 +33,7 @@ def test_no_key_takes_nan_infinity_or_a_negative_number():
         ({"kind": "inference", "requests_per_s": 0.001}, "requests_per_s: .* more than a day"),
         ({"kind": "inference", "hosts": 1}, "hosts: it needs at least one client"),
         ({"kind": "uniform", "duration": "5s", "size": 1}, "lower `duration`"),
-        ({"kind": "collective", "size": "1000TB", "algorithm": "tree"}, "lower `size`"),
+        ({"kind": "collective", "size": "1000TB", "algorithm": "tree", "chunk": "128KiB"}, "lower `size`"),
         (MODEL | {"data_parallel": 2**32}, "data_parallel: .* and it has 4"),
     ],
 )

@@ -5,7 +5,7 @@ time by under a percent, since every message costs a run some work even if its p
 """
 
 SMALLEST_CHUNK = 32 * 1024  # NCCL shrinks a tree's chunks to this, and gives a channel no less
-USUAL_CHUNK = 128 * 1024  # the smallest that fast-forward skips, at the default MTU
+USUAL_CHUNK = 128 * 1024  # large enough for fast-forward to skip
 FEW_CHUNKS = 128  # a share with fewer chunks of the usual size gets smaller ones
 CHUNKS_PER_HOP = 100  # with so many, filling the pipeline takes at most a percent of the time
 SLICED_PARTS = range(8 * 1024, 32 * 1024**2)  # two packets, up to where latency is a percent of a step

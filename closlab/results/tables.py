@@ -103,10 +103,10 @@ def _row(places: Mapping[str, int], width: int, cells: list[str], known: Mapping
 
 
 def _figure(text: str) -> object:
+    if text.removeprefix("-").isdigit():
+        return int(text)
     if (word := text.lower()) in ("", "true", "false"):
         return None if not word else word == "true"
-    if text.lstrip("-").isdigit():
-        return int(text)
     if not isfinite(value := float(text)):
         raise ValueError
     return value

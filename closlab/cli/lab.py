@@ -76,15 +76,17 @@ def _grade(options: argparse.Namespace) -> int:
         raise InputError(f"{options.csv}: --csv needs a file's name, in a folder that you can write to")
     with _ending_on_signals(), _starter(lab, options, jobs) as begin:
         verdicts = grade(begin, folders, options.seed, options.timeout, jobs)
-    if options.json:
-        rows = [{"name": verdict.name, **asdict(verdict)} for verdict in verdicts]
-        print(json.dumps({**_heading(lab, options), "submissions": rows}, indent=2))
-    else:
-        _tabulate(verdicts)
-    if options.csv:
-        from closlab.lab.marks import write_marks
+    try:
+        if options.json:
+            rows = [{"name": verdict.name, **asdict(verdict)} for verdict in verdicts]
+            print(json.dumps({**_heading(lab, options), "submissions": rows}, indent=2))
+        else:
+            _tabulate(verdicts)
+    finally:  # a pipe that closes early must not lose the marks
+        if options.csv:
+            from closlab.lab.marks import write_marks
 
-        write_marks(options.csv, verdicts)
+            write_marks(options.csv, verdicts)
     return 0
 
 

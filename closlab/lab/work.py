@@ -4,6 +4,7 @@ import os
 import random
 import subprocess
 from collections.abc import Iterator, Mapping, Sequence
+from glob import escape, glob
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -11,6 +12,7 @@ from closlab.errors import CloslabError
 from closlab.lab.course import Lab
 from closlab.scenario.document import read_document
 from closlab.settings.base import nearest
+from closlab.settings.files import NODE
 
 if TYPE_CHECKING:
     from closlab.fabric import Fabric
@@ -75,7 +77,8 @@ class Work:
         for key in keys:
             expect(key in given, f"{ANSWERS} has no value for `{key}`")
         for key, text in texts(given):
-            expect(not self._is_foreign(text), f"In {ANSWERS}, `{key}` names a file that is not yours.")
+            complaint = f"In {ANSWERS}, `{key}` names a file that is not one of the lab's choices."
+            expect(not self._names_other_file(text), complaint)
         return {key: given[key] for key in keys}
 
     def _run(self, scenario: Path, overrides: Mapping[str, Any]) -> "Result":
@@ -95,13 +98,16 @@ class Work:
     def _execute(self, command: list[str], options: Mapping[str, Any]) -> "subprocess.CompletedProcess[str]":
         return subprocess.run(command, **options)
 
-    def _is_foreign(self, text: str) -> bool:
-        """Whether a scenario could take the text for a file that the student wasn't given, such as the solution."""
-        own = [self.folder, *(self._lab.folder / name for name in self._lab.manifest.given.values())]
-        name = os.path.expanduser(text.partition(":")[0].strip().replace("\\", "/"))
+    def _names_other_file(self, text: str) -> bool:
+        """Whether a scenario could take the text for any file but those that the lab gives.
+
+        That could be the solution. Or it could be code of the student's, which would then run beside the measurements.
+        """
+        given = [(self._lab.folder / name).resolve() for name in self._lab.manifest.given.values()]
         return any(
-            os.path.isfile(path) and not any(path.is_relative_to(place) for place in own)
-            for path in (Path(os.path.abspath(start / name)) for start in (Path(), self._lab.folder))
+            not any(file.is_relative_to(place) for place in given)
+            for start in (Path(), self._lab.folder)
+            for file in _files_meant(text, start)
         )
 
     def _overrides(self, scenario: Path, changes: Changes) -> dict[str, Any]:
@@ -122,6 +128,16 @@ def texts(value: Any, key: str = "") -> Iterator[tuple[str, str]]:
         for part, item in value.items() if isinstance(value, dict) else enumerate(value):
             if part != "variants":
                 yield from texts(item, f"{key}.{part}")
+
+
+def _files_meant(text: str, start: Path) -> Iterator[Path]:
+    """The files that a setting's text could name from a folder, under every spelling that a scenario takes."""
+    for part in {text, text.partition(":")[0], text.rpartition(":")[0]}:
+        name = os.path.expanduser(part.strip())
+        paths = {str(start / each) for each in (name, name.replace("\\", "/"), part.strip())}
+        for path in paths | set(map(os.path.abspath, paths)):
+            matches = glob(escape(path).replace(NODE, "*"))
+            yield from (Path(match).resolve() for match in matches if os.path.isfile(match))
 
 
 def _unfinished(result: "Result") -> str:

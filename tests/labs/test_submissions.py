@@ -6,6 +6,7 @@ from pathlib import Path
 
 import pytest
 
+from closlab.cli import lab as command
 from closlab.errors import CloslabError
 from closlab.lab import submissions
 from closlab.lab.course import find_lab
@@ -41,11 +42,34 @@ def test_only_a_students_own_regular_files_are_copied(write, monkeypatch):
     assert notes[0] == "p4/ecn.p4 was left out: it is a link to something outside the folder."
 
 
-def test_an_answer_cannot_name_the_labs_solution(write):
-    write("ann", {"answers.yaml": "switch.program: router.p4"})
+@pytest.mark.parametrize(
+    "name",
+    ["router.p4", "routes.py:Routes", "{node}.p4", "ann/own.c", "ann/a:b.c", "ann/a:b.py:App", "ann/a\\b.c"],
+)
+def test_an_answer_can_name_neither_the_solution_nor_the_students_code(write, name):
+    write("ann", dict.fromkeys(["own.c", "a:b.c", "a:b.py", "a\\b.c"], ""))
+    write("ann", {"answers.yaml": f"key: {{file: '{name}'}}"})
     work = Work(find_lab("forwarding"), Path("ann").absolute(), 1, Path("results"))
-    with pytest.raises(CloslabError, match="names a file that is not yours"):
-        work.answers("switch.program")
+    with pytest.raises(CloslabError, match="not one of the lab's choices"):
+        work.answers("key")
+
+
+@pytest.mark.parametrize("answer", ["scenario.yaml", "go-back-n", "38KB", ""])
+def test_an_answer_can_be_a_word_or_a_given_file(write, answer):
+    write("ann", {"answers.yaml": f"key: '{answer}'"})
+    work = Work(find_lab("forwarding"), Path("ann").absolute(), 1, Path("results"))
+    assert work.answers("key") == {"key": answer}
+
+
+def test_the_marks_are_written_even_if_the_table_cannot_be_printed(lab, write, monkeypatch):
+    def closed_pipe(_):
+        raise BrokenPipeError
+
+    write("class/ann", {"double.py": "def double(n): return n + n"})
+    monkeypatch.setattr(command, "_tabulate", closed_pipe)
+    with pytest.raises(BrokenPipeError):
+        command.main(["grade", "private", "class", "--no-sandbox", "--csv", "marks.csv"])
+    assert Path("marks.csv").read_text().splitlines()[1].startswith('"ann",2,2,')
 
 
 def test_names_stay_text_in_the_marks(tmp_path):

@@ -98,6 +98,8 @@ def _submissions(folder: Path) -> list[Path]:
     for path in inside:
         if path.suffix.lower() in ARCHIVES and not (folder / path.name.partition(".")[0]).is_dir():
             print(f"closlab: {printable(str(path))} is not graded: unpack it into a folder", file=sys.stderr)
+        elif not path.exists() or (path.is_file() and path.suffix.lower() in (".p4", ".py", ".c")):
+            print(f"closlab: {printable(str(path))} is not graded: it is not a folder", file=sys.stderr)
     return folders
 
 

@@ -25,11 +25,15 @@ _INCLUDE = re.compile(rb'^\s*#\s*include\s*"([^"\n]+)"', re.MULTILINE)
 class Submission:
     """The sandbox in which the files under `folder` run. It is an `own_code.Delegate`.
 
-    It can be lent files from the folder `lab`, but never those in or below `solution`.
+    It can be lent files from the folder `lab`, but never those in or below `solution`. `blank` takes the answers out
+    of each.
     """
 
-    def __init__(self, link: Link, folder: Path, lab: Path, solution: Collection[Path]) -> None:
+    def __init__(
+        self, link: Link, folder: Path, lab: Path, solution: Collection[Path], blank: Callable[[Path], bytes]
+    ) -> None:
         self.link = link
+        self._blank = blank
         self._folder, self._lab, self._solution = folder, lab, solution
         self._programs: dict[Path, Compiled] = {}
 
@@ -80,7 +84,7 @@ class Submission:
             path = Path(normpath(waiting.pop()))
             if path in files or not self._may_lend(path):
                 continue
-            files[path] = path.read_bytes()
+            files[path] = self._blank(path)
             if path.suffix == ".py":
                 waiting += imported_files(path)[path]
             waiting += [path.parent / name.decode(errors="replace") for name in _INCLUDE.findall(files[path])]

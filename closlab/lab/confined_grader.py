@@ -14,6 +14,7 @@ from closlab.confine.guard import Forbidden, Guard, NeedsTheSubmission
 from closlab.confine.link import Link
 from closlab.lab.course import Lab, find_lab
 from closlab.lab.grader_process import open_progress, run_checks
+from closlab.lab.start import blanked
 from closlab.lab.work import Work, texts
 from closlab.scenario.document import read_document
 from closlab.settings.files import NODE
@@ -67,7 +68,9 @@ class ConfinedWork(Work):
 def main(lab_folder: str, folder: str, seed: str, progress_descriptor: str, link_descriptor: str) -> None:
     lab, link = find_lab(lab_folder), Link(int(link_descriptor), is_peer_trusted=False)
     solution = [Path(os.path.normpath(lab.folder / name)) for name in lab.manifest.yours.values()]
-    own_code.delegate = submission = Submission(link, Path(folder), lab.folder, solution)
+    own_code.delegate = submission = Submission(
+        link, Path(folder), lab.folder, solution, partial(blanked, lab)
+    )
     Guard(link, Path(folder), lab.folder).install()
     with open_progress(progress_descriptor) as progress:
         try:

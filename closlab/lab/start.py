@@ -50,13 +50,18 @@ def blanked_sources(lab: Lab) -> dict[Path, bytes]:
     files = [path for name, path in _sources(lab) if PurePosixPath(name).name in names]
     # A lab's own copy of a shipped file keeps its name, and the original holds the same answer.
     files += [PACKAGE / folder / name for folder in ("p4src", "controller") for name in names]
-    blanked = {}
+    contents = {}
     for path in files:
         if path.is_relative_to(PACKAGE) and not path.resolve().is_relative_to(LABS) and path.is_file():
             text, regions = cut(_text(path.read_bytes()), lab.manifest.blanks, path.name)
             if regions & lab.manifest.blanks.keys():
-                blanked[path.resolve()] = _bytes(text)
-    return blanked
+                contents[path.resolve()] = _bytes(text)
+    return contents
+
+
+def blanked(lab: Lab, path: Path) -> bytes:
+    """Returns one of the lab's files as a student gets it, without the regions that hold answers."""
+    return _bytes(cut(_text(path.read_bytes()), lab.manifest.blanks, path.name)[0])
 
 
 def _contents(lab: Lab, solution: bool) -> tuple[dict[str, bytes], list[str]]:

@@ -2,16 +2,21 @@
 
 import csv
 import os
+from functools import partial
 from pathlib import Path
+from types import SimpleNamespace
+from unittest.mock import Mock
 
 import pytest
 
 from closlab.cli import lab as command
+from closlab.confine.delegate import Submission
 from closlab.errors import CloslabError
 from closlab.lab import submissions
 from closlab.lab.course import find_lab
 from closlab.lab.grading import Outcome, Verdict
 from closlab.lab.marks import write_marks
+from closlab.lab.start import blanked
 from closlab.lab.submissions import copy_work, find_work
 from closlab.lab.work import Work
 
@@ -83,3 +88,20 @@ def test_names_stay_text_in_the_marks(tmp_path):
     assert header == ["name", "score", "out_of", "passed", "even", "salt", "first_failure"]
     assert [row[0] for row in rows] == ["007", "1e3", "'=1+1", "'@ann", 'Doe, "JJ"', "Zoë 王", "Zo\\udceb"]
     assert rows[0][1:] == [1, 2, "false", 1, 0, "salt: Two lines."]
+
+
+def test_a_file_that_is_lent_to_a_submission_has_its_answers_blanked(tmp_path):
+    (shared := tmp_path / "shared.c").write_text("int given;\nint answer = 42;  // <lab sum/>\n")
+    lab = SimpleNamespace(manifest=SimpleNamespace(blanks={"sum": "// yours"}))
+    link = Mock()
+    Submission(link, tmp_path / "student", tmp_path, [], partial(blanked, lab)).lend([shared])
+    assert link.call.call_args.args[-1] == {shared: b"int given;\n// yours\n"}
+
+
+def test_a_loose_program_and_a_broken_link_are_named_as_not_graded(tmp_path, capsys):
+    (tmp_path / "ann").mkdir()
+    (tmp_path / "bob.p4").touch()
+    (tmp_path / "cat").symlink_to("gone")
+    (tmp_path / "marks.csv").touch()
+    assert command._submissions(tmp_path) == [tmp_path / "ann"]
+    assert [Path(line.split()[1]).name for line in capsys.readouterr().err.splitlines()] == ["bob.p4", "cat"]

@@ -38,7 +38,7 @@ def test_the_terminal_marks_them_in_both_of_its_tables(mishaps):
     assert ["pause", "frames", "0", "0", "0*", "0*"] in lines
     many = [closlab.Result(run.folder, run | {"variant": f"v{n}"}) for n, run in enumerate(mishaps.runs * 3)]
     lines = [line.split() for line in show_comparison(many).splitlines()]
-    assert ["v3", "UNFINISHED", "0/1", "-", "-", "0*", "0*"] in lines
+    assert ["v3", "UNFINISHED", "0/1", "-", "-", "-", "0*", "0*"] in lines
 
 
 def test_a_workload_that_gains_from_anothers_failure_has_no_time(compare):
